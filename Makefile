@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+RECIPE ?= conrtf
+DATA ?=
+ARGS ?=
+ifndef OUT
+OUT := runs/$(basename $(notdir $(RECIPE)))-$(shell date +%Y%m%d-%H%M%S)
+endif
+
+INSTALLED := $(VENV)/.installed
+TSRLAB := $(VENV)/bin/tsrlab
+# Generated tables are easy, so a short run is enough to see the model learn.
+SOURCES := $(if $(DATA),$(foreach source,$(DATA),--data.source "$(source)"),--data.source generated \
+	--trainer.max_steps 800 --trainer.val_check_interval 200)
+
+.PHONY: install train-conrtf test lint
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --editable '.[dev]'
+	touch $@
+
+train-conrtf: $(INSTALLED)
+	$(if $(DATA),,@echo "No DATA was given, so this trains on built-in generated tables. For real ones add DATA=PATH.")
+	$(TSRLAB) fit --config "$(RECIPE)" $(SOURCES) --out "$(OUT)" $(ARGS)
+	$(TSRLAB) test --ckpt_path "$(OUT)/best.ckpt" --out "$(OUT)/test"
+
+test: $(INSTALLED)
+	$(VENV)/bin/pytest
+
+lint: $(INSTALLED)
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache

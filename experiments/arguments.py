@@ -1,0 +1,91 @@
+"""Expands what stock LightningCLI does not know: recipe names, stored configs and repeated sources."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from tsrlab.data_modules.tables import GENERATED
+from tsrlab.errors import InputError
+from tsrlab.experiments.recipes import find_config
+from tsrlab.weights import Stored, read_checkpoint
+
+DEFAULT_RECIPE = "conrtf"
+MODELS = {"conrtf": "tsrlab.lightning_modules.ConRTF"}
+# A checkpoint must not choose classes to import or places to write, nor describe another machine.
+NOT_RESTORED = {
+    "trainer": {
+        *("callbacks", "logger", "plugins", "profiler", "strategy", "accelerator", "model_registry"),
+        *("devices", "num_nodes", "default_root_dir"),
+    },
+    "data": {"cache", "workers"},
+}
+
+
+class Expanded(NamedTuple):
+    args: list[str]
+    stored: Stored | None
+    label: str  # names a new run's folder
+
+
+def expand(args: list[str]) -> Expanded:
+    """Order the settings so that each beats those before it: stored ones, configs, then flags."""
+    command = args[0]
+    parser = argparse.ArgumentParser(f"tsrlab {command}", add_help=False, allow_abbrev=False)
+    parser.add_argument("--config", "-c", action="append", default=[])
+    parser.add_argument(
+        "--data.source", "--data.source+", dest="sources", action="extend", nargs="+", default=[]
+    )
+    for name in ("--ckpt_path", "--weights", "--trainer.max_steps", "--trainer.max_epochs"):
+        parser.add_argument(name, dest=name.rpartition(".")[2].lstrip("-"))
+    known, flags = parser.parse_known_args(args[1:])
+    if known.ckpt_path and known.weights:
+        raise InputError("--ckpt_path and --weights both name weights. Give one of them.")
+
+    origin = known.ckpt_path or known.weights
+    stored = read_checkpoint(origin) if origin else None
+    resumes = command == "fit" and known.ckpt_path
+    configs = [str(find_config(name)) for name in known.config]
+    if stored:
+        configs.insert(0, json.dumps(_restored(stored, command, bool(resumes), origin)))
+    if command == "fit" and not resumes and not known.config:
+        configs.insert(0, str(find_config(DEFAULT_RECIPE)))
+
+    ours = {"ckpt_path": known.ckpt_path, "weights": known.weights}
+    if known.max_steps or known.max_epochs:  # or the recipe's other limit would cut the run short
+        ours |= {"trainer.max_steps": known.max_steps or -1, "trainer.max_epochs": known.max_epochs or "null"}
+    if known.sources:
+        ours["data.source"] = json.dumps([source for value in known.sources for source in _sources(value)])
+    expanded = [f"--config={config}" for config in configs]
+    expanded += [f"--{name}={value}" for name, value in ours.items() if value is not None]
+    label = Path(known.config[0]).stem if known.config else DEFAULT_RECIPE
+    return Expanded([command, *expanded, *flags], stored, label)
+
+
+def _sources(value: str) -> list[str]:
+    is_list = value.startswith("[") and value.endswith("]") and not Path(value).exists()
+    return [str(item) for item in yaml.safe_load(value)] if is_list else [value]
+
+
+def absolute_sources(sources: list[str] | str) -> list[str]:
+    """So that a stored config works from any folder."""
+    listed = [sources] if isinstance(sources, str) else sources
+    return [source if source == GENERATED else str(Path(source).expanduser().resolve()) for source in listed]
+
+
+def _restored(stored: Stored, command: str, resumes: bool, origin: str) -> dict[str, Any]:
+    if stored.model not in MODELS:
+        raise InputError(f"{origin}: it holds an unknown model, {stored.model!r}. Upgrade tsrlab.")
+    config: dict[str, Any] = {"model": {"class_path": MODELS[stored.model], "init_args": stored.settings}}
+    if resumes:
+        config |= {name: stored.run[name] for name in ("seed_everything", "save_every") if name in stored.run}
+        for section, left_out in NOT_RESTORED.items():
+            config[section] = {k: v for k, v in stored.run.get(section, {}).items() if k not in left_out}
+    elif command in ("validate", "test"):
+        data = stored.run.get("data", {})
+        config["data"] = {
+            name: data[name] for name in ("source", "eval_margin", "max_device_batch") if name in data
+        }
+    return config

@@ -1,0 +1,283 @@
+"""`fit`, `validate`, `test` and `predict`, on LightningCLI."""
+
+import logging
+import sys
+import warnings
+from typing import Any
+
+import torch
+import yaml
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities import rank_zero_only
+
+from tsrlab.data_modules.tables import TableDataModule
+from tsrlab.errors import InputError
+from tsrlab.experiments.arguments import Expanded, absolute_sources, expand
+from tsrlab.experiments.loggers import CsvLog, RunWandbLogger
+from tsrlab.experiments.run_folder import choose_folder
+from tsrlab.hardware import has_fast_bfloat16, reuse_freed_memory
+from tsrlab.lightning_modules.base import TableModule
+from tsrlab.lightning_modules.checkpoints import RunCheckpoints
+from tsrlab.lightning_modules.conrtf import ConRTF  # noqa: F401  (lets `--model ConRTF` find it)
+from tsrlab.lightning_modules.pictures import Pictures
+from tsrlab.lightning_modules.throughput import Throughput
+from tsrlab.lightning_modules.writers import Format, ScoreWriter, TableWriter
+from tsrlab.metrics.protocols import ProtocolName
+from tsrlab.metrics.report import print_scores
+from tsrlab.weights import read_checkpoint
+
+log = logging.getLogger(__name__)
+TRAINER_DEFAULTS = {
+    "gradient_clip_val": 0.1,
+    "num_sanity_val_steps": 0,
+    "log_every_n_steps": 20,
+    "use_distributed_sampler": False,
+    "enable_model_summary": False,
+}
+ADVICE = {
+    "no words": "had no words, so their cells are empty. Put <name>_words.json beside each image",
+    "no table": "showed no table. Crop each image to one table, or lower --model.threshold",
+}
+
+
+class SaveRunConfig(SaveConfigCallback):
+    """Gives the whole config to the run's folder and to the loggers."""
+
+    def __init__(self, *args: Any, cli: "TableCLI") -> None:
+        super().__init__(*args, save_to_log_dir=False)
+        self.path = cli.folder / ("config.yaml" if cli.subcommand == "fit" else f"{cli.subcommand}.yaml")
+        self.plain = cli.plain_config()
+
+    def save_config(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        # Without its folder and checkpoint, the file serves as the --config of a new run.
+        reusable = {name: value for name, value in self.plain.items() if name not in ("out", "ckpt_path")}
+        self.path.write_text(yaml.safe_dump(reusable if stage == "fit" else self.plain, sort_keys=False))
+        resolved = {"ranks": trainer.world_size, "passes": trainer.accumulate_grad_batches}
+        config = self.plain | {"resolved": resolved | {"precision": trainer.precision}}
+        for logger in trainer.loggers:
+            logger.log_hyperparams(config)
+
+
+class TableCLI(LightningCLI):
+    model: TableModule
+    datamodule: TableDataModule
+
+    def __init__(self, expanded: Expanded) -> None:
+        self.stored, self.label = expanded.stored, expanded.label
+        self.exit_status = 0
+        super().__init__(
+            TableModule,
+            TableDataModule,
+            save_config_callback=SaveRunConfig,
+            save_config_kwargs={"cli": self},
+            trainer_defaults=TRAINER_DEFAULTS,
+            seed_everything_default=0,
+            parser_kwargs={"prog": "tsrlab"},
+            subclass_mode_model=True,
+            args=expanded.args,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def _prepare_subcommand_parser(
+        self, klass: type, subcommand: str, **kwargs: Any
+    ) -> LightningArgumentParser:
+        parser = self.init_parser(**kwargs)
+        self._add_arguments(parser)
+        fits = subcommand == "fit"
+        parser.add_argument("--out", type=str | None, help="The folder to write to. Null makes one in runs/.")
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help="The checkpoint to resume." if fits else "The checkpoint to run.",
+        )
+        parser.add_argument("--weights", type=str | None, help="A checkpoint to take only the model from.")
+        if fits:
+            parser.add_argument(
+                "--save_every", type=int, default=500, help="Steps between saves of last.ckpt."
+            )
+        if subcommand in ("validate", "test"):
+            parser.add_argument(
+                "--protocol", type=ProtocolName, default="default", help="The rules to score by."
+            )
+        if subcommand == "predict":
+            parser.add_argument("--format", type=Format, default="html", help="The form of the tables.")
+        else:
+            parser.add_argument("--pictures", type=int, default=8, help="Sample and worst tables to draw.")
+        self._subcommand_method_arguments[subcommand] = []
+        return parser
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        # sys.argv stays as typed, since DDP starts the other ranks from it.
+        self.config = parser.parse_args(args)
+
+    def _parse_ckpt_path(self) -> None:
+        """Lightning would let the checkpoint beat the flags. `expand` has put it ahead of them."""
+
+    @property
+    def options(self) -> Any:
+        return self.config[self.config["subcommand"]]
+
+    def plain_config(self) -> dict[str, Any]:
+        return yaml.safe_load(self._parser(self.subcommand).dump(self.options, skip_none=False))
+
+    def before_instantiate_classes(self) -> None:
+        options = self.options
+        if options.data.source:
+            options.data.source = absolute_sources(options.data.source)
+        if options.trainer.accumulate_grad_batches != 1:
+            raise InputError(
+                "Accumulation follows from --data.batch_size and --data.max_device_batch. Set those."
+            )
+        if options.trainer.use_distributed_sampler:
+            raise InputError(
+                "The data module shares tables among ranks itself. Drop use_distributed_sampler."
+            )
+        if self.stored is None and (origin := options.ckpt_path or options.weights):
+            self.stored = read_checkpoint(origin)  # named in a config file
+        if self.stored is None and self.subcommand != "fit":
+            raise InputError(f"{self.subcommand} needs trained weights. Give --ckpt_path RUN/best.ckpt.")
+        self.resumes = self.subcommand == "fit" and options.ckpt_path is not None
+        self.folder = choose_folder(str(self.subcommand), options.out, options.ckpt_path, self.label)
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        given = self.config_init[self.subcommand].trainer
+        chosen: dict[str, Any] = {"default_root_dir": self.folder, "enable_checkpointing": False}
+        if given.precision is None:
+            on_gpu = given.accelerator != "cpu" and torch.cuda.is_available()
+            chosen["precision"] = (
+                "bf16-mixed" if has_fast_bfloat16("cuda" if on_gpu else "cpu") else "32-true"
+            )
+        if given.accelerator == "auto" and not torch.cuda.is_available():
+            chosen["accelerator"] = "cpu"  # Apple's GPUs have no float64, which the scores are kept in
+        if given.val_check_interval is not None and not isinstance(given.val_check_interval, float):
+            chosen["check_val_every_n_epoch"] = None  # count across epochs
+        if self.subcommand == "fit" and given.enable_checkpointing is not False:
+            chosen["enable_checkpointing"] = True
+        callbacks = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks]
+        callbacks = [*filter(None, callbacks), *self._callbacks(chosen["enable_checkpointing"])]
+        if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+            callbacks.append(TQDMProgressBar(refresh_rate=1 if sys.stdout.isatty() else 100))
+
+        trainer = super().instantiate_trainer(
+            callbacks=callbacks, logger=self._loggers(given.logger), **chosen
+        )
+        if self.subcommand == "fit" and isinstance(trainer.val_check_interval, int):
+            trainer.val_check_interval *= self.datamodule.passes(trainer.num_devices * trainer.num_nodes)
+        return trainer
+
+    def _loggers(self, given: Any) -> list[Logger]:
+        if self.subcommand == "predict":
+            return []
+        if given is None or given is True:
+            given = (
+                []
+                if self.options.trainer.fast_dev_run
+                else RunWandbLogger(self.folder, str(self.subcommand), self.resumes)
+            )
+        return [CsvLog(self.folder), *([given] if isinstance(given, Logger) else given or [])]
+
+    def _callbacks(self, saves: bool) -> list[Callback]:
+        options = self.options
+        if self.subcommand == "predict":
+            self.table_writer = TableWriter(self.folder, options.format)
+            return [self.table_writer]
+        callbacks: list[Callback] = []
+        if options.pictures > 0:
+            callbacks.append(Pictures(self.folder / "pictures", options.pictures))
+        if self.subcommand != "fit":
+            about = {
+                "split": "test" if self.subcommand == "test" else "val",
+                "eval_margin": options.data.eval_margin,
+            }
+            self.score_writer = ScoreWriter(self.folder, about)
+            return [*callbacks, self.score_writer]
+        if saves:
+            callbacks.append(RunCheckpoints(self.folder, max(1, options.save_every), self.plain_config()))
+        return [*callbacks, Throughput()]
+
+    def after_instantiate_classes(self) -> None:
+        if rank_zero_only.rank:
+            logging.getLogger("tsrlab").setLevel(logging.ERROR)
+        if "protocol" in self.options:
+            self.model.use_protocol(self.options.protocol)
+        if self.stored:
+            self._refuse_contradictions()
+            self.model.initialize(self.stored.weights)
+
+    def _refuse_contradictions(self) -> None:
+        assert self.stored
+        model, before = self.model, self.stored.settings
+        fixed = model.fixed_settings + (model.start_settings if self.resumes else ())
+        settings = {f"model.{name}": (model.hparams[name], before[name]) for name in fixed}
+        if self.resumes and "data" in self.stored.run:
+            settings["data.batch_size"] = (self.datamodule.batch_size, self.stored.run["data"]["batch_size"])
+            if self.options.trainer.callbacks is None and self.stored.run["trainer"].get("callbacks"):
+                raise InputError(
+                    "This run had its own callbacks, and classes are never imported from a checkpoint. "
+                    "Add the run's --config config.yaml, or drop them with --trainer.callbacks '[]'."
+                )
+        for name, (wanted, stored) in settings.items():
+            if wanted != stored:
+                raise InputError(
+                    f"--{name} is {wanted}, but {self.options.ckpt_path or self.options.weights} was made with "
+                    f"{stored}, and that cannot change here. Drop the setting, or start a new run."
+                )
+
+    def fit(self, model: TableModule, datamodule: TableDataModule) -> None:
+        # Bad data and missing weights should show before any rank starts or any file is written.
+        datamodule.split("train")
+        if self.trainer.limit_val_batches:
+            datamodule.split("val")
+        if not model.has_weights:
+            model.initialize()
+        log.info("Run folder: %s", self.folder)
+        self.trainer.fit(model, datamodule=datamodule, ckpt_path=self.options.ckpt_path, weights_only=True)
+
+    def validate(self, model: TableModule, datamodule: TableDataModule) -> None:
+        datamodule.split("val")
+        self.trainer.validate(model, datamodule=datamodule, verbose=False)
+        self._report_scores()
+
+    def test(self, model: TableModule, datamodule: TableDataModule) -> None:
+        datamodule.split("test")
+        self.trainer.test(model, datamodule=datamodule, verbose=False)
+        self._report_scores()
+
+    def _report_scores(self) -> None:
+        if self.trainer.is_global_zero:
+            log.info("Scores, predictions and pictures are in %s", self.folder)
+            print_scores(self.score_writer.summary)
+
+    def predict(self, model: TableModule, datamodule: TableDataModule) -> None:
+        self.trainer.predict(model, datamodule=datamodule, return_predictions=False)
+        if not self.trainer.is_global_zero:
+            return
+        outcomes = self.table_writer.outcomes
+        failures = [message for outcome, message in outcomes if outcome == "failed"]
+        log.info("Wrote %d tables to %s", len(outcomes) - len(failures), self.folder)
+        for kind, advice in ADVICE.items():
+            if ids := [id for outcome, id in outcomes if outcome == kind]:
+                log.warning(
+                    "%d images %s: %s", len(ids), advice, ", ".join(ids[:10]) + ", ..." * (len(ids) > 10)
+                )
+        for failure in failures:
+            log.error("Failed: %s", failure)
+        self.exit_status = int(bool(failures))
+
+
+def run(args: list[str]) -> int:
+    reuse_freed_memory()
+    # Lightning's advice on workers, frozen modules and mid-epoch resuming does not apply to our loaders.
+    for advice in (
+        "does not have many workers",
+        "LeafSpec",
+        "module\\(s\\) in eval mode",
+        "ended before the epoch ended",
+    ):
+        warnings.filterwarnings("ignore", f".*{advice}")
+    return TableCLI(expand(args)).exit_status

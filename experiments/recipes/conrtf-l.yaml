@@ -1,0 +1,17 @@
+# ConRTF-L on all of PubTables-1M. The rates and the batch are D-FINE's; the schedule is ours.
+model:
+  class_path: tsrlab.lightning_modules.ConRTF
+  init_args:
+    size: l
+    init: ustc-community/dfine-large-coco
+    freeze: stem
+    lr: 2.5e-4
+    backbone_lr: 0.05
+    weight_decay: 1.25e-4
+    cooldown: 0.1
+data:
+  batch_size: 32
+  max_device_batch: 8
+trainer:
+  max_epochs: 12
+  val_check_interval: 5000

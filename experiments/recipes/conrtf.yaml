@@ -1,0 +1,18 @@
+# Our recipe for a few thousand tables: a size-N detector on Table Transformer's frozen ResNet-18.
+model:
+  class_path: tsrlab.lightning_modules.ConRTF
+  init_args:
+    backbone: resnet18
+    init: microsoft/table-transformer-structure-recognition-v1.1-all
+    freeze: backbone
+    image_size: [384, 448]
+    queries: 100
+    denoising: 40
+    lr: 1.0e-3
+    warmup_steps: 200
+    cooldown: 0.5
+data:
+  batch_size: 8
+trainer:
+  max_steps: 6000
+  val_check_interval: 1000

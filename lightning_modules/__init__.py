@@ -1,0 +1,12 @@
+"""LightningModules and their callbacks."""
+
+from typing import TYPE_CHECKING
+
+from tsrlab.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from tsrlab.lightning_modules.base import TableModule
+    from tsrlab.lightning_modules.conrtf import ConRTF
+
+__all__ = ["ConRTF", "TableModule"]
+__getattr__ = lazy_exports(__name__, {"base": ["TableModule"], "conrtf": ["ConRTF"]})

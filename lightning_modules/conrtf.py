@@ -1,0 +1,124 @@
+"""ConRTF's LightningModule."""
+
+import logging
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from torch import Tensor
+
+from tsrlab.conrtf.backbone import Freeze
+from tsrlab.conrtf.denoising import noisy_queries
+from tsrlab.conrtf.efl import edge_weights, ratio_from_aspects
+from tsrlab.conrtf.loss import Criterion
+from tsrlab.conrtf.network import DFine
+from tsrlab.conrtf.pipeline import Inputs, Pipeline, Recognition
+from tsrlab.conrtf.pretrained import initialize
+from tsrlab.conrtf.sizes import SIZES, SizeName
+from tsrlab.data_modules.tables import Batch
+from tsrlab.errors import InputError
+from tsrlab.lightning_modules.base import TableModule
+from tsrlab.metrics.protocols import PROTOCOLS, ProtocolName
+from tsrlab.sample import Label
+
+log = logging.getLogger(__name__)
+ASPECT_TABLES = 1000
+
+
+class ConRTF(TableModule):
+    """D-FINE with the edge-weighted localisation loss.
+
+    Args:
+        size: The encoder's and decoder's size.
+        backbone: A timm model. Null is the HGNetV2 of that size.
+        init: "imagenet", "random", or a D-FINE or Table Transformer as a hub name or a folder.
+        freeze: What stays fixed. "stem" includes the backbone's batch norms.
+        image_size: The height and width that images are stretched to.
+        queries: The most rows, columns and other objects that one table can have.
+        denoising: Noisy copies of true boxes per table in training, besides as many far ones.
+        efl_ratio: A defining edge's weight over an extent edge's. 1 is plain D-FINE; "aspect" derives it
+            from the training boxes. The paper's value is unknown to us, and the default is ours.
+        threshold: The score from which a box is used.
+        lr: AdamW's full rate.
+        backbone_lr: The backbone's rate, as a part of lr.
+        weight_decay: On weight matrices and kernels only.
+        warmup_steps: At most a tenth of the run.
+        cooldown: The last part of the run, over which the rate falls to zero.
+        ema_decay: The most that the weight average keeps per step. 0 evaluates the raw weights.
+    """
+
+    name = "conrtf"
+    fixed_settings = ("size", "backbone")
+    start_settings = ("init", "freeze")
+    network: DFine
+    average: DFine
+
+    def __init__(
+        self,
+        size: SizeName = "n",
+        backbone: str | None = None,
+        init: str = "imagenet",
+        freeze: Freeze = "nothing",
+        image_size: tuple[int, int] = (640, 640),
+        queries: int = 300,
+        denoising: int = 100,
+        efl_ratio: float | Literal["aspect"] = 3.0,
+        threshold: float = 0.5,
+        lr: float = 2.5e-4,
+        backbone_lr: float = 0.1,
+        weight_decay: float = 1e-4,
+        warmup_steps: int = 500,
+        cooldown: float = 0.0,
+        ema_decay: float = 0.9999,
+    ) -> None:
+        if queries < 1 or min(denoising, lr, backbone_lr, weight_decay, warmup_steps) < 0:
+            raise InputError("queries must be 1 or more, and denoising, rates and warmup_steps 0 or more.")
+        if not (0 <= cooldown <= 1 and 0 <= ema_decay <= 1):
+            raise InputError("cooldown and ema_decay must lie between 0 and 1.")
+        super().__init__(DFine(size, backbone, queries, freeze))
+        self.save_hyperparameters(logger=False)
+        self.pipeline = Pipeline(image_size, threshold)
+        self.criterion = Criterion(SIZES[size].reg_scale, 1 if efl_ratio == "aspect" else efl_ratio)
+        if not denoising:
+            self.network.label_embedding.requires_grad_(False)  # DDP refuses unused parameters
+
+    def load_initial_weights(self) -> None:
+        initialize(self.network, self.hparams["init"])
+
+    def use_protocol(self, protocol: ProtocolName) -> None:
+        super().use_protocol(protocol)
+        self.pipeline = replace(self.pipeline, rules=PROTOCOLS[protocol].grid)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        if self.hparams["efl_ratio"] == "aspect":
+            tables = self.trainer.datamodule.split("train")  # type: ignore[attr-defined]
+            chosen = np.random.default_rng(0).choice(len(tables), min(len(tables), ASPECT_TABLES), False)
+            ratio = ratio_from_aspects(tables[index].objects for index in chosen.tolist())
+            self.criterion.edge_weights.copy_(edge_weights(ratio))
+            log.info("EFL ratio from the boxes of %d training tables: %.2f", len(chosen), ratio)
+            for logger in self.loggers:
+                logger.log_metrics({"train/efl_ratio": ratio}, self.global_step)
+
+    def losses(self, inputs: Inputs) -> dict[str, Tensor]:
+        budget = self.hparams["denoising"]
+        noisy = noisy_queries(inputs.targets, len(Label), budget) if budget else None
+        return self.criterion(self.network(inputs.pixels, noisy), inputs.targets, noisy)
+
+    def recognize(self, batch: Batch) -> list[Recognition]:
+        return self.pipeline.recognize(self.average, batch.inputs.pixels, batch.samples)
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        groups: dict[tuple[bool, bool], list[Tensor]] = {}
+        for name, parameter in self.network.named_parameters():
+            if parameter.requires_grad or name.startswith("label_embedding"):
+                groups.setdefault((name.startswith("backbone."), parameter.ndim > 1), []).append(parameter)
+        lr, backbone_lr, weight_decay = (self.hparams[name] for name in ("lr", "backbone_lr", "weight_decay"))
+        return [
+            {
+                "params": group,
+                "lr": lr * backbone_lr if in_backbone else lr,
+                "weight_decay": weight_decay * decays,
+            }
+            for (in_backbone, decays), group in groups.items()
+        ]

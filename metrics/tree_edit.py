@@ -1,0 +1,157 @@
+"""TEDS: one minus the tree edit distance over the larger tree's size."""
+
+from typing import NamedTuple
+
+import numpy as np
+from apted import APTED, Config
+from numba import njit
+from numpy.typing import NDArray
+from rapidfuzz.distance import Levenshtein
+from rapidfuzz.process import cdist
+
+from tsrlab.metrics.grits import Ids, distinct
+from tsrlab.metrics.protocols import ProtocolName, protocol_named
+from tsrlab.metrics.trees import Tree, markup_tree, table_tree
+from tsrlab.table import Table
+
+UNIT = 2**30  # apted's fast path needs integer costs; this is the cost of one insertion
+Costs = NDArray[np.int32]
+
+
+def teds(pred: Table | str, target: Table | str, protocol: ProtocolName = "default") -> float:
+    """Each side is a `Table` or its HTML."""
+    return tree_similarity(tree_of(pred, protocol), tree_of(target, protocol), protocol)
+
+
+def teds_struct(pred: Table | str, target: Table | str, protocol: ProtocolName = "default") -> float:
+    """TEDS with the cells' contents left out."""
+    return tree_similarity(*(without_contents(tree_of(side, protocol)) for side in (pred, target)), protocol)
+
+
+def tree_of(table: Table | str, protocol: ProtocolName) -> Tree:
+    if isinstance(table, Table):
+        return table_tree(table)
+    return (
+        markup_tree(table) if protocol_named(protocol).original_teds else table_tree(Table.from_html(table))
+    )
+
+
+def without_contents(tree: Tree) -> Tree:
+    return tree._replace(contents=[""] * len(tree.contents))
+
+
+def tree_similarity(pred: Tree, target: Tree, protocol: ProtocolName = "default") -> float:
+    may_be_negative = protocol_named(protocol).original_teds
+    if pred[:3] == target[:3]:
+        return 1.0
+    similarity = 1 - _distance(pred, target) / UNIT / max(pred.size, target.size)
+    return similarity if may_be_negative else max(0.0, similarity)
+
+
+def _distance(first: Tree, second: Tree) -> int:
+    (labels, ids), (other_labels, other_ids) = (
+        distinct(list(zip(tree.kinds, tree.contents, strict=True))) for tree in (first, second)
+    )
+    (kinds, contents), (other_kinds, other_contents) = (
+        zip(*labels, strict=True),
+        zip(*other_labels, strict=True),
+    )
+    _, kind_ids = distinct(kinds + other_kinds)
+    costs = _rename_costs(
+        cdist(contents, other_contents, scorer=Levenshtein.distance, dtype=np.int32),
+        np.array([len(content) for content in contents + other_contents]),
+        kind_ids,
+    )
+    bound, is_reached = _sequence_bound(
+        costs, ids, other_ids, np.array(first.depths), np.array(second.depths)
+    )
+    if is_reached:
+        return bound
+    return APTED(_root(first, ids), _root(second, other_ids), _Config(costs)).compute_edit_distance()
+
+
+@njit(cache=True)
+def _rename_costs(edits: Costs, lengths: Ids, kinds: Ids) -> Costs:
+    """Overwrite `edits` [N, M]. lengths, kinds: [N + M]."""
+    for i, j in np.ndindex(edits.shape):
+        other = len(edits) + j
+        share = edits[i, j] / max(1, lengths[i], lengths[other]) if kinds[i] == kinds[other] else 1.0
+        edits[i, j] = round(share * UNIT)
+    return edits
+
+
+@njit(cache=True)
+def _sequence_bound(
+    costs: Costs, ids: Ids, other_ids: Ids, depths: Ids, other_depths: Ids
+) -> tuple[int, bool]:
+    """The edit distance of the two postorder sequences, and whether the trees are that close too.
+
+    Every tree mapping aligns the postorders, so this is a lower bound. It is the tree distance if the
+    alignment also keeps the preorder, as it does for most errors in tables.
+    """
+    rename, delete, insert = 0, 1, 2
+    moves = np.empty((len(ids), len(other_ids)), dtype=np.int8)
+    line = np.arange(len(other_ids) + 1) * UNIT
+    for i in range(len(ids)):
+        diagonal, line[0] = line[0], line[0] + UNIT
+        for j in range(len(other_ids)):
+            best, move = diagonal + costs[ids[i], other_ids[j]], rename
+            if line[j + 1] + UNIT < best:
+                best, move = line[j + 1] + UNIT, delete
+            if line[j] + UNIT < best:
+                best, move = line[j] + UNIT, insert
+            diagonal, line[j + 1], moves[i, j] = line[j + 1], best, move
+
+    ranks, other_ranks = _preorder_ranks(depths), _preorder_ranks(other_depths)
+    partners = np.full(len(ids), -1)
+    i, j = len(ids) - 1, len(other_ids) - 1
+    while i >= 0 and j >= 0:
+        move = moves[i, j]
+        if move == rename:
+            partners[ranks[i]] = other_ranks[j]
+        i, j = i - (move != insert), j - (move != delete)
+    return line[-1], bool((np.diff(partners[partners >= 0]) > 0).all())
+
+
+@njit(cache=True)
+def _preorder_ranks(depths: Ids) -> Ids:
+    """Before a node in preorder come its ancestors and all that precedes its subtree in postorder."""
+    ranks = np.empty_like(depths)
+    for node, depth in enumerate(depths):
+        first = node
+        while first and depths[first - 1] > depth:
+            first -= 1
+        ranks[node] = first + depth
+    return ranks
+
+
+class _Node(NamedTuple):
+    label: int
+    depth: int
+    children: list["_Node"]
+
+
+def _root(tree: Tree, ids: Ids) -> _Node:
+    stack: list[_Node] = []
+    for label, depth in zip(ids.tolist(), tree.depths, strict=True):
+        children = []
+        while stack and stack[-1].depth > depth:
+            children.append(stack.pop())
+        stack.append(_Node(label, depth, children[::-1]))
+    return stack[0]
+
+
+class _Config(Config):
+    def __init__(self, costs: Costs) -> None:
+        self.cost = costs.item
+
+    def delete(self, node: _Node) -> int:
+        return UNIT
+
+    insert = delete
+
+    def rename(self, node1: _Node, node2: _Node) -> int:
+        return self.cost(node1.label, node2.label)
+
+    def cost_key(self, node: _Node) -> int:
+        return node.label

@@ -1,0 +1,74 @@
+"""From images to tensors and from the network's output to tables, for training and `Recognizer` alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from tsrlab.conrtf.boxes import Targets, to_centred, to_corners
+from tsrlab.conrtf.network import DFine
+from tsrlab.errors import InputError
+from tsrlab.grid import GridRules, table_from_objects
+from tsrlab.sample import Objects, Sample
+from tsrlab.table import Table
+
+DETECTIONS = 300
+
+
+class Inputs(NamedTuple):
+    """pixels: [B, 3, H, W], uint8."""
+
+    pixels: Tensor
+    targets: Targets
+
+
+class Recognition(NamedTuple):
+    """A table, and the boxes that it was made from."""
+
+    table: Table
+    objects: Objects
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    image_size: tuple[int, int]  # height, width
+    threshold: float
+    rules: GridRules | None = None
+
+    def __post_init__(self) -> None:
+        if min(self.image_size) < 64:
+            raise InputError(f"image_size is {self.image_size}. Give a height and a width of 64 or more.")
+        if not 0 <= self.threshold <= 1:
+            raise InputError(f"threshold is {self.threshold}. Give a score between 0 and 1.")
+
+    def inputs(self, samples: Sequence[Sample]) -> Inputs:
+        """Stretch each image to `image_size`."""
+        height, width = self.image_size
+        images = [sample.image.resize((width, height), Image.Resampling.BILINEAR) for sample in samples]
+        pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images])).permute(0, 3, 1, 2)
+        corners = [(sample.objects.boxes / (sample.image.size * 2)).clip(0, 1) for sample in samples]
+        boxes = pad_sequence([torch.from_numpy(boxes).float() for boxes in corners], batch_first=True)
+        labels = pad_sequence([torch.tensor(sample.objects.labels) for sample in samples], batch_first=True)
+        return Inputs(pixels, Targets(to_centred(boxes), labels, tuple(map(len, corners))))
+
+    def recognize(self, network: DFine, pixels: Tensor, samples: Sequence[Sample]) -> list[Recognition]:
+        predictions = network(pixels).predictions
+        scores = predictions.logits[-1].sigmoid()
+        # A query may stand for two classes: a one-row header has the same box as its row.
+        best = scores.flatten(1).topk(min(DETECTIONS, scores[0].numel()))
+        queries, labels = best.indices // scores.shape[-1], best.indices % scores.shape[-1]
+        boxes = to_corners(predictions.boxes[-1]).clamp(0, 1).take_along_dim(queries[..., None], dim=1)
+        found = (boxes.cpu().double().numpy(), labels.cpu().numpy(), best.values.cpu().double().numpy())
+
+        recognitions = []
+        for sample, *arrays in zip(samples, *found, strict=True):
+            objects = Objects(*arrays)
+            objects = replace(objects, boxes=objects.boxes * (sample.image.size * 2))
+            table = table_from_objects(objects, sample.words, self.threshold, self.rules)
+            recognitions.append(Recognition(table, objects))
+        return recognitions

@@ -1,0 +1,114 @@
+"""W&B, offline and against a stand-in server on loopback."""
+
+import gzip
+import json
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from helpers import run_process
+from tsrlab.conrtf.loss import TERM_WEIGHTS
+
+
+class StandIn(BaseHTTPRequestHandler):
+    """Agrees to everything, and keeps what it was sent."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = gzip.decompress(body) if body[:2] == b"\x1f\x8b" else body
+        self.server.requests.append((self.path, body))
+        reply = {}
+        if self.path == "/graphql":
+            variables = json.loads(body).get("variables") or {}
+            project = {"id": "p", "name": "tsrlab", "entity": {"id": "e", "name": "team"}}
+            files = [
+                {"name": name, "uploadUrl": f"{self.server.url}/upload/{name}"}
+                for name in variables.get("files", [])
+            ]
+            reply["data"] = {
+                "viewer": {
+                    "id": "u",
+                    "entity": "team",
+                    "username": "team",
+                    "flags": "{}",
+                    "teams": {"edges": []},
+                },
+                "serverInfo": {"features": []},
+                "model": {"bucket": None},
+                "upsertBucket": {
+                    "bucket": {"id": "r", "name": variables.get("name"), "project": project},
+                    "inserted": True,
+                },
+                "createRunFiles": {"runID": "r", "uploadHeaders": [], "files": files},
+            }
+        content = json.dumps(reply).encode()
+        self.send_response(self.server.status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_PUT = do_POST
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
+        server.requests, server.status, server.url = [], 200, f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def fit(server, tmp_path, *args, logged_in):
+    env = {name: value for name, value in os.environ.items() if name != "WANDB_MODE"}
+    env |= {"WANDB_BASE_URL": server.url, "NETRC": str(tmp_path / "netrc")}
+    if logged_in:
+        (tmp_path / "netrc").write_text(
+            f"machine {server.url.removeprefix('http://')} login user password {'a' * 40}\n"
+        )
+    flags = ["--trainer.logger=true", "--pictures=1", "--out", tmp_path / "run"]
+    return run_process("fit", *args, *flags, env=env, input="")
+
+
+def test_without_a_login_the_run_is_offline(server, tiny_config, tmp_path):
+    fit(server, tmp_path, "--config", tiny_config, "--trainer.max_steps=2", logged_in=False)
+    assert server.requests == []
+    (run,) = (tmp_path / "run/wandb").glob("offline-run-*")
+    assert b"train/efl" in next(run.glob("*.wandb")).read_bytes()
+
+
+def test_a_refused_login_falls_back_to_offline(server, tiny_config, tmp_path):
+    server.status = 401
+    result = fit(server, tmp_path, "--config", tiny_config, "--trainer.max_steps=1", logged_in=True)
+    assert "logged offline" in result.stderr
+    assert list((tmp_path / "run/wandb").glob("offline-run-*"))
+
+
+def test_with_a_login_everything_goes_to_one_run(server, tiny_config, tmp_path):
+    fit(server, tmp_path, "--config", tiny_config, "--trainer.max_steps=2", logged_in=True)
+    fit(server, tmp_path, "--ckpt_path", tmp_path / "run/last.ckpt", "--trainer.max_steps=3", logged_in=True)
+
+    streams = [(path, json.loads(body)) for path, body in server.requests if path.endswith("/file_stream")]
+    assert len({path for path, _ in streams}) == 1
+    lines = [
+        line
+        for _, body in streams
+        for line in body.get("files", {}).get("wandb-history.jsonl", {}).get("content", [])
+    ]
+    rows = [json.loads(line) for line in lines]
+    assert [row["trainer/global_step"] for row in rows if "train/loss" in row] == [0, 1, 2]
+    terms = {f"train/{term}{part}" for term in TERM_WEIGHTS for part in ("", "_denoising")}
+    assert terms | {"train/tables_per_second", "val/grits_con", "val/ap", "val/worst"} <= set().union(*rows)
+    assert any(body.startswith(b"\x89PNG") for _, body in server.requests)
+
+    queries = [json.loads(body) for path, body in server.requests if path == "/graphql"]
+    config = json.loads([c for query in queries if (c := (query.get("variables") or {}).get("config"))][-1])
+    assert config["model"]["value"]["init_args"]["efl_ratio"] == 3
+    assert (config["data"]["value"]["batch_size"], config["trainer"]["value"]["max_steps"]) == (4, 3)
+    assert config["seed_everything"]["value"] == 0
