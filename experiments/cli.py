@@ -11,7 +11,6 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.utilities import rank_zero_only
 
 from tsrlab.data_modules.tables import TableDataModule
 from tsrlab.errors import InputError
@@ -46,8 +45,8 @@ ADVICE = {
 class SaveRunConfig(SaveConfigCallback):
     """Gives the whole config to the run's folder and to the loggers."""
 
-    def __init__(self, *args: Any, cli: "TableCLI") -> None:
-        super().__init__(*args, save_to_log_dir=False)
+    def __init__(self, parser: LightningArgumentParser, config: Any, cli: "TableCLI") -> None:
+        super().__init__(parser, config, save_to_log_dir=False)
         self.path = cli.folder / ("config.yaml" if cli.subcommand == "fit" else f"{cli.subcommand}.yaml")
         self.plain = cli.plain_config()
 
@@ -198,10 +197,10 @@ class TableCLI(LightningCLI):
             return [*callbacks, self.score_writer]
         if saves:
             callbacks.append(RunCheckpoints(self.folder, max(1, options.save_every), self.plain_config()))
-        return [*callbacks, Throughput()]
+        return [*callbacks, Throughput(options.trainer.log_every_n_steps)]
 
     def after_instantiate_classes(self) -> None:
-        if rank_zero_only.rank:
+        if not self.trainer.is_global_zero:
             logging.getLogger("tsrlab").setLevel(logging.ERROR)
         if "protocol" in self.options:
             self.model.use_protocol(self.options.protocol)

@@ -53,14 +53,6 @@ class CsvLog(Logger):
         partial.replace(self.path)
 
 
-def is_logged_in() -> bool:
-    import wandb
-    from requests.utils import get_netrc_auth
-
-    settings = wandb.setup().settings
-    return bool(settings.api_key or settings.identity_token_file or get_netrc_auth(settings.base_url))
-
-
 class RunWandbLogger(WandbLogger):
     """Online for a user who is logged in and connected, else offline. A resumed fit keeps its W&B run."""
 
@@ -85,13 +77,13 @@ class RunWandbLogger(WandbLogger):
         self.folder.mkdir(parents=True, exist_ok=True)
         if not (self.resumes and self.id_file.exists()):
             self.id_file.write_text(os.environ.get("WANDB_RUN_ID") or secrets.token_hex(4))
-        options = self._wandb_init | {"id": self.id_file.read_text(), "resume": None}
-        options.pop("anonymous", None)
+        options: dict[str, Any] = self._wandb_init | {"id": self.id_file.read_text()}
+        del options["anonymous"], options["resume"]
         mode = wandb.setup().settings.mode
-        if mode not in ("offline", "dryrun", "disabled") and is_logged_in():
+        if mode not in ("offline", "dryrun", "disabled") and wandb.login(prompt=False, verify=False):
             try:
                 settings = wandb.Settings(init_timeout=CONNECT_SECONDS)
-                return wandb.init(**options | {"resume": "allow", "settings": settings})
+                return wandb.init(**options, resume="allow", settings=settings)
             except wandb.Error as error:
                 log.warning("W&B refused the run or is out of reach, so it is logged offline. (%s)", error)
         return wandb.init(**options, mode="disabled" if mode == "disabled" else "offline")

@@ -150,7 +150,7 @@ class TableModule(LightningModule):
         if step >= self.total_steps:
             self.trainer.should_stop = True  # Lightning then validates, wherever its interval stands
 
-    def validation_step(self, batch: Batch, batch_idx: int) -> list[Evaluated]:
+    def validation_step(self, batch: Batch, batch_idx: int) -> list[Evaluated]:  # type: ignore[override]
         """No collective runs here, so ranks may have different numbers of batches."""
         recognitions = self.predict_step(batch, batch_idx)
         results = [
@@ -165,7 +165,7 @@ class TableModule(LightningModule):
         )
         return results
 
-    def test_step(self, batch: Batch, batch_idx: int) -> list[Evaluated]:
+    def test_step(self, batch: Batch, batch_idx: int) -> list[Evaluated]:  # type: ignore[override]
         return self.validation_step(batch, batch_idx)
 
     def predict_step(self, batch: Batch, batch_idx: int) -> list[Recognition]:

@@ -28,6 +28,10 @@ class RunCheckpoints(Checkpoint):
         if trainer.strategy.broadcast(not (self.folder / "best.ckpt").exists()):
             self.best_score = -math.inf  # resumed into another folder
 
+    def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        # The loggers' step. After a resume Lightning's guess can be one short, which shifts every later line.
+        trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step
+
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         if trainer.global_step >= self.saved_step + self.every_steps:
             self._save(trainer, "last.ckpt")

@@ -22,7 +22,13 @@ class Pictures(Callback):
         self.worst: list[Evaluated] = []
 
     def on_validation_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int, *_: Any
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
     ) -> None:
         batches = (trainer.num_test_batches if trainer.testing else trainer.num_val_batches) or [1]
         if batch_idx % max(1, int(batches[0]) // self.count) == 0:

@@ -12,7 +12,8 @@ class Throughput(Callback):
     Both cover the steps since the last log line, without validation.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, every_steps: int) -> None:
+        self.every_steps = every_steps
         self.mark = perf_counter()
         self.tables, self.waiting, self.working = 0, 0.0, 0.0
 
@@ -40,5 +41,5 @@ class Throughput(Callback):
         pl_module.log("train/tables_per_second", self.tables / seconds)
         pl_module.log("train/data_wait_share", self.waiting / seconds)
         ends_step = (batch_idx + 1) % trainer.accumulate_grad_batches == 0
-        if ends_step and trainer.global_step % max(1, trainer.log_every_n_steps) == 0:
+        if ends_step and trainer.global_step % max(1, self.every_steps) == 0:
             self.tables, self.waiting, self.working = 0, 0.0, 0.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from difflib import SequenceMatcher
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit
@@ -51,8 +51,8 @@ def _slot_texts(table: Table) -> list[str]:
     return [table.cells[owner].text for owner in table.owners.ravel().tolist()]
 
 
-# A view of a table is its distinct items, and the item in each slot [rows, columns].
-View = tuple[list[str] | Floats, Ids]
+# A view of a table is its distinct items (texts, or boxes [N, 4]), and the item in each slot [rows, columns].
+View = tuple[Any, Ids]
 
 
 def distinct(items: Sequence[Item]) -> tuple[list[Item], Ids]:
@@ -88,7 +88,7 @@ def _grits(pred: Table, target: Table, protocol: ProtocolName, pred_view: View, 
     if not (pred.cells and target.cells):
         return float(not pred.cells and not target.cells)
     (pred_items, pred_ids), (true_items, true_ids) = pred_view, true_view
-    if isinstance(true_items, list) and isinstance(pred_items, list):
+    if isinstance(true_items, list):
         similarity = _text_similarity(true_items, pred_items, original)
     else:
         similarity = box_similarity(true_items, pred_items, original)

@@ -74,7 +74,7 @@ class BoxAP(Metric):
         if not self.true_counts.any():
             return {}
         matches, counts = dim_zero_cat(self.matches).view(-1, 4).cpu().numpy(), self.true_counts.cpu().numpy()
-        results = {}
+        results: dict[str, float] = {}
         for suffix, group in GROUPS.items():
             found = average_precision(matches[np.isin(matches[:, 3], [0, 1][group])], counts[group].sum(0))
             results |= {name + suffix: value for name, value in found.items()}

@@ -25,7 +25,8 @@ def teds(pred: Table | str, target: Table | str, protocol: ProtocolName = "defau
 
 def teds_struct(pred: Table | str, target: Table | str, protocol: ProtocolName = "default") -> float:
     """TEDS with the cells' contents left out."""
-    return tree_similarity(*(without_contents(tree_of(side, protocol)) for side in (pred, target)), protocol)
+    first, second = (without_contents(tree_of(side, protocol)) for side in (pred, target))
+    return tree_similarity(first, second, protocol)
 
 
 def tree_of(table: Table | str, protocol: ProtocolName) -> Tree:
@@ -75,7 +76,8 @@ def _rename_costs(edits: Costs, lengths: Ids, kinds: Ids) -> Costs:
     """Overwrite `edits` [N, M]. lengths, kinds: [N + M]."""
     for i, j in np.ndindex(edits.shape):
         other = len(edits) + j
-        share = edits[i, j] / max(1, lengths[i], lengths[other]) if kinds[i] == kinds[other] else 1.0
+        longer = max(1, int(lengths[i]), int(lengths[other]))
+        share = edits[i, j] / longer if kinds[i] == kinds[other] else 1.0
         edits[i, j] = round(share * UNIT)
     return edits
 

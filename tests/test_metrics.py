@@ -170,11 +170,8 @@ def test_markup_neither_costs_nor_earns_by_default():
 
 def test_the_tatr_protocol_keeps_its_quirks():
     tide, diet = text_table(["tide"]), text_table(["diet"])
-    assert (grits_con(diet, tide, "tatr"), grits_con(tide, diet, "tatr"), grits_con(diet, tide)) == (
-        0.25,
-        0.5,
-        0.25,
-    )
+    assert (grits_con(diet, tide, "tatr"), grits_con(tide, diet, "tatr")) == (0.25, 0.5)
+    assert grits_con(diet, tide) == grits_con(tide, diet) == 0.5
     long_pair = text_table(["ba" * 120]), text_table(["ab" * 120])
     assert grits_con(*long_pair, "tatr") == 0 and grits_con(*long_pair) == 239 / 240
 

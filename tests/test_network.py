@@ -23,8 +23,10 @@ def randomised(model, pixels):
             continue
         if parameter.ndim > 1:
             parameter.normal_(std=0.7 * parameter[0].numel() ** -0.5)
+        elif name.endswith("normalization.bias"):
+            parameter.normal_(mean=1.5, std=0.1)  # or a deep random backbone blows rounding errors up
         elif name.endswith("lab.bias"):
-            parameter.fill_(-0.3)  # negative features show how the stem pads
+            parameter.fill_(-1.5)  # negative features show how the stem pads
         else:
             parameter.normal_(mean=float(name.endswith(("weight", "scale"))), std=0.1)
     for module in model.modules():

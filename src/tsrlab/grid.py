@@ -56,7 +56,7 @@ def table_from_objects(
     if not rules.drop_blank_lines:
         rows, columns = _intervals(row_edges), _intervals(column_edges)
 
-    header_rows = _header_rows(rows, headers)
+    header_rows = _header_rows(rows, _distinct_lines(headers, text_boxes, Y))
     spans = _spans(objects, rows, columns, header_rows)
     if rules.header_spans_form_tree:
         spans = _prune_to_tree(spans, header_rows)
@@ -139,7 +139,7 @@ def _intervals(edges: Floats) -> Floats:
 
 def _header_rows(rows: Floats, headers: Floats) -> int:
     """The header runs from the top to the end of the first run of rows that a header box covers."""
-    covered = [*(_shares(rows, headers[:, Y]) >= 0.5).any(1).tolist(), False]
+    covered = [*map(any, (_shares(rows, headers) >= 0.5).tolist()), False]
     return covered.index(False, covered.index(True)) if any(covered) else 0
 
 

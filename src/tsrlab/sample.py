@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ class Objects:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def select(self, which: NDArray) -> Self:
+    def select(self, which: Any) -> Self:
         return type(self)(self.boxes[which], self.labels[which], self.scores[which])
 
     def extent(self) -> NDArray[np.float64]:

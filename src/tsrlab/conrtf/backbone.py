@@ -25,11 +25,11 @@ class Backbone(nn.Module):
         if not timm.is_model(name) or ":" in name:
             raise InputError(f"Backbone {name!r} is not a timm model. Choose one from timm.list_models().")
         # timm's feature levels halve in size, and the last has stride 32.
-        self.body: Any = timm.create_model(name, features_only=True, out_indices=range(-len(strides), 0))
-        if tuple(self.body.feature_info.reduction()) != strides:
+        body: Any = timm.create_model(name, features_only=True, out_indices=range(-len(strides), 0))
+        if tuple(body.feature_info.reduction()) != strides:
             raise InputError(f"Backbone {name!r} does not end in strides {strides}. Choose one that does.")
-        self.name = name
-        self.channels: list[int] = self.body.feature_info.channels()
+        self.body, self.name = body, name
+        self.channels: list[int] = body.feature_info.channels()
         self.freeze = freeze
         # Saved with the weights, which are only right for the scaling that they were trained on.
         self.register_buffer("mean", torch.zeros(3))

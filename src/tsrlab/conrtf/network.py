@@ -70,7 +70,7 @@ class DFine(nn.Module):
         self.selection = QuerySelection(shape.decoder_width, classes)
         self.label_embedding = nn.Embedding(classes + 1, shape.decoder_width, padding_idx=classes)
         self.decoder = Decoder(shape, classes)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor, noisy: NoisyQueries | None = None) -> Outputs:
         """pixels: [B, 3, H, W] in 0..255, of any size."""
