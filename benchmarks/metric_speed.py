@@ -98,14 +98,18 @@ def read_jsonl(path: Path) -> list[dict]:
 
 def score_full_split(goldens: list[dict]) -> None:
     """Both sides are our JSON, the form that has every metric."""
-    sides = {side: [table_to_record(valid_table(golden[side])) for golden in goldens] for side in ("pred", "true")}
+    sides = {
+        side: [table_to_record(valid_table(golden[side])) for golden in goldens] for side in ("pred", "true")
+    }
     with tempfile.TemporaryDirectory() as folder:
         for side, records in sides.items():
             with Path(folder, f"{side}.jsonl").open("w") as file:
                 for number in range(TEST_SPLIT_TABLES):
                     file.write(json.dumps({"id": str(number)} | records[number % len(records)]) + "\n")
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "tsrlab", "score", "pred.jsonl", "true.jsonl"], cwd=folder, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "tsrlab", "score", "pred.jsonl", "true.jsonl"], cwd=folder, check=True
+        )
         print(f"tsrlab score, {TEST_SPLIT_TABLES:,} tables: {time.perf_counter() - start:.0f} s")
 
 
@@ -123,7 +127,11 @@ def valid_table(cells: list[dict]) -> Table:
 
 def main() -> None:
     golden = Path(sys.argv[1]) / "golden"
-    differing = [pair for pair in read_jsonl(golden / "metric-pairs.jsonl.gz") if pair["pred_html"] != pair["true_html"]]
+    differing = [
+        pair
+        for pair in read_jsonl(golden / "metric-pairs.jsonl.gz")
+        if pair["pred_html"] != pair["true_html"]
+    ]
     pairs = [(golden_table(pair["pred"]), golden_table(pair["true"])) for pair in differing]
     compare("200 x 20", [large_pair(200, 20)], with_peers=False)
     print(f"  peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")

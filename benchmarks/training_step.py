@@ -98,7 +98,9 @@ def main() -> None:
 
     median = {contender: statistics.median(times[WARMUP_STEPS:]) for contender, times in seconds.items()}
     print(f"Batch {options.batch}, {torch.get_num_threads()} threads, median of {options.steps} steps")
-    rows = {"defaults": (precisions[-1], False)} | {"bfloat16" if b else "float32": (b, b) for b in precisions}
+    rows = {"defaults": (precisions[-1], False)} | {
+        "bfloat16" if b else "float32": (b, b) for b in precisions
+    }
     for name, (our_precision, their_precision) in rows.items():
         mine, other = median[ours, our_precision], median[theirs, their_precision]
         print(f"{name:9} tsrlab {mine:.2f} s   transformers {other:.2f} s   {other / mine:.2f}x")

@@ -86,6 +86,7 @@ class RunWandbLogger(WandbLogger):
                 return wandb.init(**options, resume="allow", settings=settings)
             except wandb.Error as error:
                 log.warning("W&B refused the run or is out of reach, so it is logged offline. (%s)", error)
+                wandb.teardown()  # frees the run's id
         return wandb.init(**options, mode="disabled" if mode == "disabled" else "offline")
 
     def finalize(self, status: str) -> None:

@@ -70,6 +70,11 @@ class TableModule(LightningModule):
         if state is None:
             self.load_initial_weights()
         else:
+            if strays := state.keys() ^ self.network.state_dict().keys():
+                raise InputError(
+                    f"The stored weights and the --model settings differ in {min(strays)}. "
+                    "Drop the setting that adds or removes it, or start a new run."
+                )
             self.network.load_state_dict(state)
         self.average.load_state_dict(self.network.state_dict())
         self.has_weights = True

@@ -34,7 +34,8 @@ class ConRTF(TableModule):
         init: "imagenet", "random", or a D-FINE or Table Transformer as a hub name or a folder.
         freeze: What stays fixed. "stem" includes the backbone's batch norms.
         image_size: The height and width that images are stretched to.
-        queries: The most rows, columns and other objects that one table can have.
+        queries: Proposals from the best locations. With line_queries, the most objects per table.
+        line_queries: Further proposals shaped as rows and as columns. [0, 0] is the paper's network.
         denoising: Noisy copies of true boxes per table in training, besides as many far ones.
         efl_ratio: A defining edge's weight over an extent edge's. 1 is plain D-FINE; "aspect" derives it
             from the training boxes. The paper's value is unknown to us, and the default is ours.
@@ -61,6 +62,7 @@ class ConRTF(TableModule):
         freeze: Freeze = "nothing",
         image_size: tuple[int, int] = (640, 640),
         queries: int = 300,
+        line_queries: tuple[int, int] = (0, 0),
         denoising: int = 100,
         efl_ratio: float | Literal["aspect"] = 3.0,
         threshold: float = 0.5,
@@ -73,9 +75,11 @@ class ConRTF(TableModule):
     ) -> None:
         if queries < 1 or min(denoising, lr, backbone_lr, weight_decay, warmup_steps) < 0:
             raise InputError("queries must be 1 or more, and denoising, rates and warmup_steps 0 or more.")
+        if any(line_queries) and min(line_queries) < 1:
+            raise InputError("line_queries needs both rows and columns, such as [48, 24], or is [0, 0].")
         if not (0 <= cooldown <= 1 and 0 <= ema_decay <= 1):
             raise InputError("cooldown and ema_decay must lie between 0 and 1.")
-        super().__init__(DFine(size, backbone, queries, freeze))
+        super().__init__(DFine(size, backbone, queries, freeze, line_queries))
         self.save_hyperparameters(logger=False)
         self.pipeline = Pipeline(image_size, threshold)
         self.criterion = Criterion(SIZES[size].reg_scale, 1 if efl_ratio == "aspect" else efl_ratio)

@@ -23,7 +23,12 @@ class Protocol:
 PROTOCOLS: dict[ProtocolName, Protocol] = {
     "default": Protocol(),
     "tatr": Protocol(
-        GridRules(drop_blank_lines=True, header_spans_form_tree=True, leaders_are_text=True),
+        GridRules(
+            drop_blank_lines=True,
+            header_spans_form_tree=True,
+            leaders_are_text=True,
+            table_box_bounds_words=True,
+        ),
         original_grits=True,
     ),
     "pubtabnet": Protocol(GridRules(leaders_are_text=True), original_teds=True),

@@ -184,7 +184,7 @@ def test_noisy_copies_are_near_or_far_and_have_no_negative_size():
 
 def test_every_parameter_learns_even_with_more_boxes_than_queries():
     torch.manual_seed(0)
-    network, criterion = DFine("n", queries=6).train(), Criterion(4, 3)
+    network, criterion = DFine("n", queries=4, line_queries=(2, 2)).train(), Criterion(4, 3)
     optimizer = torch.optim.SGD(network.parameters(), 1e-3)
     targets = Targets(random_boxes(2, 9), torch.randint(6, (2, 9)), (9, 2))
     for _ in range(2):  # the heads' last layers start at zero, and pass no gradient on the first step

@@ -115,6 +115,17 @@ def test_any_input_size_gives_float32_boxes_under_bfloat16(shape):
     assert not torch.equal(predictions.boxes, predictions.boxes.bfloat16().float())
 
 
+def test_line_queries_start_as_evenly_spaced_rows_and_columns():
+    proposals = (
+        DFine("n", queries=5, line_queries=(4, 2)).train()(random_pixels(2, 3, 64, 96)).predictions.boxes[0]
+    )
+    assert proposals.shape == (2, 11, 4)
+    rows, columns = proposals[0, :4], proposals[0, 4:6]
+    assert rows[:, 1].tolist() == pytest.approx([0.125, 0.375, 0.625, 0.875])
+    assert columns[:, 0].tolist() == pytest.approx([0.25, 0.75])
+    assert (rows[:, 2] > 5 * rows[:, 3]).all() and (columns[:, 3] > 5 * columns[:, 2]).all()
+
+
 def test_denoising_leaks_nothing_into_the_ordinary_queries():
     torch.manual_seed(0)
     network, pixels = DFine("n", queries=20).train(), random_pixels(2, 3, 96, 96)

@@ -83,8 +83,9 @@ def test_without_a_login_the_run_is_offline(server, tiny_config, tmp_path):
     assert b"train/efl" in next(run.glob("*.wandb")).read_bytes()
 
 
-def test_a_refused_login_falls_back_to_offline(server, tiny_config, tmp_path):
-    server.status = 401
+@pytest.mark.parametrize("status", [401, 503])
+def test_a_refusing_or_failing_server_leaves_the_run_offline(status, server, tiny_config, tmp_path):
+    server.status = status
     result = fit(server, tmp_path, "--config", tiny_config, "--trainer.max_steps=1", logged_in=True)
     assert "logged offline" in result.stderr
     assert list((tmp_path / "run/wandb").glob("offline-run-*"))

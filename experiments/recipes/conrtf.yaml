@@ -6,7 +6,8 @@ model:
     init: microsoft/table-transformer-structure-recognition-v1.1-all
     freeze: backbone
     image_size: [384, 448]
-    queries: 100
+    queries: 30
+    line_queries: [48, 24]
     denoising: 40
     lr: 1.0e-3
     warmup_steps: 200

@@ -22,6 +22,7 @@ class GridRules:
     drop_blank_lines: bool = False  # and pick among overlapping rows or columns by the words they hold
     header_spans_form_tree: bool = False
     leaders_are_text: bool = False
+    table_box_bounds_words: bool = False  # and not the rows and columns, which are more exact
 
 
 def table_from_objects(
@@ -40,8 +41,9 @@ def table_from_objects(
         return Table(unassigned=tuple(words))
 
     word_boxes = np.array([word.box for word in words], dtype=np.float64).reshape(-1, 4)
-    if not len(outline):
-        outline = objects.extent()[None]
+    if not (rules.table_box_bounds_words and len(outline)):
+        xs, ys = column_boxes[:, X], row_boxes[:, Y]
+        outline = np.array([[xs.min(), ys.min(), xs.max(), ys.max()]])
     is_text = _area_shares(word_boxes, outline[:1])[:, 0] >= 0.5
     if not rules.leaders_are_text:
         is_text &= ~np.array(dot_leaders(words), dtype=bool)

@@ -29,7 +29,9 @@ class Recognizer:
         """Needs neither the run's config nor the network. `device` defaults to the GPU if there is one."""
         stored = read_checkpoint(checkpoint)
         settings = stored.settings
-        network = DFine(settings["size"], settings["backbone"], settings["queries"])
+        network = DFine(
+            settings["size"], settings["backbone"], settings["queries"], line_queries=settings["line_queries"]
+        )
         network.load_state_dict(stored.weights)
         return cls(network, Pipeline(tuple(settings["image_size"]), settings["threshold"]), device)
 

@@ -6,11 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from tsrlab.conrtf.backbone import Backbone, Freeze
-from tsrlab.conrtf.boxes import logit
 from tsrlab.conrtf.decoder import Decoder, Predictions
 from tsrlab.conrtf.denoising import NoisyQueries
 from tsrlab.conrtf.encoder import HybridEncoder
-from tsrlab.conrtf.layers import class_head, zero_head
+from tsrlab.conrtf.selection import QuerySelection
 from tsrlab.conrtf.sizes import SIZES, SizeName
 from tsrlab.sample import Label
 
@@ -22,37 +21,6 @@ class Outputs(NamedTuple):
     denoised: Predictions | None
 
 
-class QuerySelection(nn.Module):
-    """Turns the encoder's most promising locations into the decoder's first queries and boxes."""
-
-    def __init__(self, width: int, classes: int) -> None:
-        super().__init__()
-        self.project = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
-        self.class_head = class_head(width, classes)
-        self.box_head = zero_head(width, width, width, 4)
-        nn.init.xavier_uniform_(self.project.get_parameter("0.weight"))
-
-    def forward(self, levels: list[Tensor], count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Maps [B, D, H, W] -> queries [B, Q, D], logits [B, Q, classes], centred boxes [B, Q, 4]."""
-        anchors = torch.cat([_anchors(level, 0.05 * 2**index) for index, level in enumerate(levels)])
-        usable = ((anchors > 0.01) & (anchors < 0.99)).all(-1, keepdim=True)
-        memory = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], dim=1)
-        memory = self.project(memory * usable).float()
-        logits = self.class_head(memory)
-        best = logits.amax(-1).topk(min(count, len(anchors))).indices
-        queries = memory.take_along_dim(best[..., None], dim=1)
-        anchor_logits = logit(anchors).masked_fill(~usable, torch.inf)[best]
-        boxes = (self.box_head(queries) + anchor_logits).sigmoid()
-        return queries, logits.take_along_dim(best[..., None], dim=1), boxes
-
-
-def _anchors(level: Tensor, side: float) -> Tensor:
-    """One centred square [H * W, 4] per location."""
-    ys, xs = ((torch.arange(count, device=level.device) + 0.5) / count for count in level.shape[-2:])
-    centres = torch.cartesian_prod(ys, xs).flip(-1)
-    return torch.cat([centres, torch.full_like(centres, side)], dim=-1)
-
-
 class DFine(nn.Module):
     def __init__(
         self,
@@ -60,14 +28,14 @@ class DFine(nn.Module):
         backbone: str | None = None,
         queries: int = 300,
         freeze: Freeze = "nothing",
-        classes: int = len(Label),
+        line_queries: tuple[int, int] = (0, 0),
     ) -> None:
         super().__init__()
-        shape = SIZES[size]
+        shape, classes = SIZES[size], len(Label)
         self.queries = queries
         self.backbone = Backbone(backbone or shape.backbone, shape.strides, freeze)
         self.encoder = HybridEncoder(self.backbone.channels, shape)
-        self.selection = QuerySelection(shape.decoder_width, classes)
+        self.selection = QuerySelection(shape.decoder_width, classes, line_queries)
         self.label_embedding = nn.Embedding(classes + 1, shape.decoder_width, padding_idx=classes)
         self.decoder = Decoder(shape, classes)
         self.to(memory_format=torch.channels_last)

@@ -80,7 +80,7 @@ _DFINE_NAMES = [
     (r"^enc_bbox_head", "selection.box_head"),
     (r"^denoising_class_embed", "label_embedding"),
 ]
-_PER_CLASS = re.compile(r"class_head|label_embedding")
+_MAY_STAY_FRESH = re.compile(r"class_head|label_embedding|line_projections")
 
 
 def initialize(network: DFine, init: str) -> None:
@@ -133,7 +133,7 @@ def _rename(weights: dict[str, Tensor], rules: list[tuple[str, str]]) -> dict[st
 
 
 def _load(network: DFine, weights: dict[str, Tensor], prefix: str, origin: str) -> None:
-    """Fill every tensor under `prefix`. Only the per-class tensors may have another shape."""
+    """Fill every tensor under `prefix`. Only per-class tensors and our own additions may be left."""
     ours = {
         name: value
         for name, value in network.state_dict().items()
@@ -142,11 +142,11 @@ def _load(network: DFine, weights: dict[str, Tensor], prefix: str, origin: str) 
     unfit = [
         name for name, value in ours.items() if name not in weights or weights[name].shape != value.shape
     ]
-    if wrong := [name for name in unfit if not _PER_CLASS.search(name)]:
+    if wrong := [name for name in unfit if not _MAY_STAY_FRESH.search(name)]:
         raise InputError(
             f"{origin!r} does not fit this network: {len(wrong)} tensors are missing or of another shape, "
             f"such as {wrong[0]}. Set --model.size and --model.backbone to those of the weights."
         )
     network.load_state_dict({name: weights[name] for name in ours if name not in unfit}, strict=False)
-    fresh = f" Made for other classes, so left fresh: {', '.join(unfit)}." if unfit else ""
+    fresh = f" Absent or made for other classes, so left fresh: {', '.join(unfit)}." if unfit else ""
     log.info("Loaded %d tensors from %s.%s", len(ours) - len(unfit), origin, fresh)
