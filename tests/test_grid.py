@@ -62,7 +62,13 @@ def test_the_stronger_of_two_crossing_spans_wins():
 
 
 def test_blank_lines_stay_and_repeated_or_weak_ones_go():
-    objects = grid_objects(3, 2, (Label.ROW, (0, 2, 200, 21), 0.7), (Label.COLUMN, (200, 0, 260, 60), 0.3))
+    objects = grid_objects(
+        3,
+        2,
+        (Label.ROW, (0, 2, 200, 21), 0.7),
+        (Label.ROW, (0, 54, 200, 70), 0.6),
+        (Label.COLUMN, (200, 0, 260, 60), 0.3),
+    )
     assert texts(table_from_objects(objects, [word("a", 0, 0), word("b", 2, 0)])) == [
         ["a", ""],
         ["", ""],

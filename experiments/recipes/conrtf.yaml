@@ -5,15 +5,16 @@ model:
     backbone: resnet18
     init: microsoft/table-transformer-structure-recognition-v1.1-all
     freeze: backbone
-    image_size: [384, 448]
+    image_size: [448, 640]
     queries: 30
     line_queries: [48, 24]
     denoising: 40
+    threshold: 0.4
     lr: 1.0e-3
     warmup_steps: 200
     cooldown: 0.5
 data:
   batch_size: 8
 trainer:
-  max_steps: 6000
-  val_check_interval: 1000
+  max_steps: 4500
+  val_check_interval: 750

@@ -13,6 +13,7 @@ from tsrlab.words import Word, dot_leaders
 Floats = NDArray[np.float64]
 Span = tuple[int, int, int, int]  # first row, row past the last, first column, column past the last
 X, Y = slice(0, 4, 2), slice(1, 4, 2)
+REPEAT_SHARE, BLANK_OVERLAP = 0.6, 0.2  # chosen on validation tables
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,16 @@ def _distinct_lines(boxes: Floats, words: Floats, axis: slice) -> Floats:
     """Rows or columns, best first -> sorted intervals [N, 2], without those that repeat a better one."""
     lines = boxes[:, axis]
     covered = _shares(lines, lines)
-    repeats = np.tril(np.maximum(covered, covered.T) > 0.5, -1)
+    repeats = np.tril(np.maximum(covered, covered.T) > REPEAT_SHARE, -1)
     keep = np.ones(len(lines), dtype=bool)
     for index in np.flatnonzero(repeats.any(1)):
         keep[index] = not (repeats[index] & keep).any()
-    return _sorted(lines[keep])
+    lines, overlap = lines[keep], covered[keep][:, keep].sum(1) - 1
+    if len(words) and (overlap > BLANK_OVERLAP).any():
+        # A blank line is real if it has room of its own; otherwise it is a neighbour found twice.
+        homes = _shares(words[:, axis], lines).argmax(1)
+        lines = lines[(overlap <= BLANK_OVERLAP) | (np.bincount(homes, minlength=len(lines)) > 0)]
+    return _sorted(lines)
 
 
 def _lines_with_words(boxes: Floats, words: Floats, axis: slice) -> Floats:

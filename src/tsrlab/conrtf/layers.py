@@ -77,5 +77,8 @@ class SelfAttention(nn.Module):
             projected.unflatten(-1, (HEADS, -1)).transpose(1, 2)
             for projected in (self.query(placed), self.key(placed), self.value(tokens))
         )
-        attended = F.scaled_dot_product_attention(query, key, value, attn_mask=visible)
+        if self.training and tokens.is_cpu:  # there the backward pass is twice as fast in float32
+            query, key, value = query.float(), key.float(), value.float()
+        with torch.autocast(tokens.device.type, enabled=False):
+            attended = F.scaled_dot_product_attention(query, key, value, attn_mask=visible)
         return self.output(attended.transpose(1, 2).flatten(2))
