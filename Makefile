@@ -10,8 +10,9 @@ endif
 INSTALLED := $(VENV)/.installed
 TSRLAB := $(VENV)/bin/tsrlab
 # Generated tables are easy, so a short run is enough to see the model learn.
-SOURCES := $(if $(DATA),$(foreach source,$(DATA),--data.source "$(source)"),--data.source generated \
-	--trainer.max_steps 800 --trainer.val_check_interval 200)
+DEMO := --data.source generated --model.image_size "[320, 448]" \
+	--trainer.max_steps 600 --trainer.val_check_interval 150
+SOURCES := $(if $(DATA),$(foreach source,$(DATA),--data.source "$(source)"),$(DEMO))
 
 .PHONY: install train-conrtf test lint
 

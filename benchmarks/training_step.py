@@ -96,6 +96,9 @@ def main() -> None:
             pipe.send(inputs)
             seconds[contender].append(pipe.recv())
 
+    for pipe in pipes.values():
+        pipe.send(None)
+
     median = {contender: statistics.median(times[WARMUP_STEPS:]) for contender, times in seconds.items()}
     print(f"Batch {options.batch}, {torch.get_num_threads()} threads, median of {options.steps} steps")
     rows = {"defaults": (precisions[-1], False)} | {

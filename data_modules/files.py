@@ -1,6 +1,7 @@
 """The files of a source, whether loose or in tar archives, and what each is for."""
 
 import lzma
+import os
 import re
 import tarfile
 import zlib
@@ -56,18 +57,12 @@ def list_files(source: Path) -> list[Path]:
         raise InputError(f"{source}: no such file or folder. Give a path to tables, or 'generated'.")
     if source.is_file():
         return [source]
-    visible = (
-        path
-        for path in source.rglob("*")
-        if not any(part.startswith(".") for part in path.relative_to(source).parts)
-    )
-    return sorted(
-        path
-        for path in visible
-        if (role(path.name) or is_archive(path))
-        and not _UNRELATED_ARCHIVE.search(path.name)
-        and path.is_file()
-    )
+    files = []
+    for folder, subfolders, names in os.walk(source, followlinks=True):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        files += [Path(folder, name) for name in names if not name.startswith(".")]
+    wanted = (path for path in files if role(path.name) or is_archive(path))
+    return sorted(path for path in wanted if not _UNRELATED_ARCHIVE.search(path.name) and path.is_file())
 
 
 def read_members(source: Path, path: Path) -> Iterator[Member]:

@@ -123,14 +123,8 @@ class _Joiner:
             parts[kind] = content, origin
         if "image" not in parts:
             raise InputError(f"{parts['labels'][1]}: there is no image named {id}. Add it to the source.")
-        objects = read_voc(*parts["labels"])
         content, origin = parts["image"]
-        width, height = open_image(io.BytesIO(content), origin).size
-        if (objects.boxes[:, :2] >= (width, height)).any() or (objects.boxes[:, 2:] <= 0).any():
-            raise InputError(
-                f"{parts['labels'][1]}: a box lies outside the {width} x {height} image. "
-                "Give the image that was labelled, at its size."
-            )
+        objects = read_voc(*parts["labels"], open_image(io.BytesIO(content), origin).size)
         words = words_from_json(*parts["words"]) if "words" in parts else ()
         self.without_words += "words" not in parts
         document = _DOCUMENT.fullmatch(id)

@@ -1,6 +1,7 @@
 """Finds the tables in what `tsrlab score` is given. Parsing each is left to the worker that scores it."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from tsrlab.sample import Objects
 ID_KEYS = ("id", "filename", "file_name", "image_id", "name")
 HTML_SUFFIXES = (".html", ".htm")
 SUFFIXES = (*HTML_SUFFIXES, ".json", ".jsonl")
+_LEADING_ID = re.compile(rb'\{"id": ?("[^"\\]*"),')
+_ONE_PER_LINE = "Write one UTF-8 record per line."
 
 
 class Annotated(NamedTuple):
@@ -32,7 +35,11 @@ class Line(NamedTuple):
     def record(self) -> Any:
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            return json.loads(file.readline())
+            line = file.readline()
+        try:
+            return json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"not valid JSON ({error}). {_ONE_PER_LINE}") from error
 
 
 class Entry(NamedTuple):
@@ -124,12 +131,12 @@ def _add_lines(found: Found, path: Path) -> None:
         for number, line in enumerate(file, start=1):
             origin = f"{path}:{number}"
             try:
-                if line.strip():
+                if leading_id := _LEADING_ID.match(line):  # spares parsing every record twice
+                    found.add(json.loads(leading_id[1]), origin, Line(path, offset))
+                elif line.strip():
                     _add_record(found, json.loads(line), origin, Line(path, offset))
             except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
-                found.unreadable.append(
-                    f"{origin}: not valid JSON ({error}). Write one UTF-8 record per line."
-                )
+                found.unreadable.append(f"{origin}: not valid JSON ({error}). {_ONE_PER_LINE}")
             offset += len(line)
 
 

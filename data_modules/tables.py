@@ -12,6 +12,7 @@ import numpy as np
 from lightning import LightningDataModule, Trainer
 from lightning.pytorch.utilities import move_data_to_device
 from torch.utils.data import DataLoader, Dataset
+from torch.utils.data._utils.pin_memory import pin_memory
 
 from tsrlab.data_modules.augment import augment, crop_to_table
 from tsrlab.data_modules.files import Split, is_archive, list_files
@@ -58,8 +59,6 @@ class Batch:
     failures: list[str]
 
     def pin_memory(self) -> "Batch":
-        from torch.utils.data._utils.pin_memory import pin_memory
-
         self.inputs = pin_memory(self.inputs)
         return self
 

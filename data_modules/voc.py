@@ -22,7 +22,7 @@ def label_named(name: str, origin: str) -> Label:
     return _LABELS[key]
 
 
-def read_voc(content: bytes, origin: str) -> Objects:
+def read_voc(content: bytes, origin: str, image_size: tuple[int, int]) -> Objects:
     try:
         root = etree.fromstring(content, _PARSER)
     except etree.XMLSyntaxError as error:
@@ -41,8 +41,21 @@ def read_voc(content: bytes, origin: str) -> Objects:
     sound = np.isfinite(objects.boxes).all(1) & (objects.boxes[:, 2:] > objects.boxes[:, :2]).all(1)
     if not sound.all():
         raise InputError(f"{origin}: object {sound.argmin() + 1} has no area. Redraw or delete it.")
+    _check_fit(root, objects, image_size, origin)
     if Label.ROW not in labels or Label.COLUMN not in labels:
         raise InputError(f"{origin}: it has no rows or no columns. Label both.")
     if labels.count(Label.TABLE) > 1:
         raise InputError(f"{origin}: it holds several tables. Crop the image to one table per file.")
     return objects
+
+
+def _check_fit(root: etree._Element, objects: Objects, image_size: tuple[int, int], origin: str) -> None:
+    """Boxes drawn on an image that was later resized or turned would train the model on nonsense."""
+    stated = np.array([root.xpath(f"number(size/{side})") for side in ("width", "height")])
+    resized = (stated > 0) & (np.abs(stated - image_size) > 2)
+    outside = (objects.boxes[:, :2] >= image_size) | (objects.boxes[:, 2:] <= 0)
+    if resized.any() or outside.any():
+        raise InputError(
+            f"{origin}: its size or its boxes do not fit the image, of {image_size[0]} x {image_size[1]} pixels. "
+            "Give the image that was labelled, at that size."
+        )

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,11 @@ NOT_RESTORED = {
     },
     "data": {"cache", "workers"},
 }
+# Two ways to say one thing, each with its "off". A flag for one turns off what a config says of the other.
+RIVALS = (
+    {"trainer.max_steps": "-1", "trainer.max_epochs": "null"},
+    {"trainer.val_check_interval": "null", "trainer.check_val_every_n_epoch": "null"},
+)
 
 
 class Expanded(NamedTuple):
@@ -38,8 +44,8 @@ def expand(args: list[str]) -> Expanded:
     parser.add_argument(
         "--data.source", "--data.source+", dest="sources", action="extend", nargs="+", default=[]
     )
-    for name in ("--ckpt_path", "--weights", "--trainer.max_steps", "--trainer.max_epochs"):
-        parser.add_argument(name, dest=name.rpartition(".")[2].lstrip("-"))
+    for name in ("ckpt_path", "weights", *chain(*RIVALS)):
+        parser.add_argument(f"--{name}")
     known, flags = parser.parse_known_args(args[1:])
     if known.ckpt_path and known.weights:
         raise InputError("--ckpt_path and --weights both name weights. Give one of them.")
@@ -54,8 +60,9 @@ def expand(args: list[str]) -> Expanded:
         configs.insert(0, str(find_config(DEFAULT_RECIPE)))
 
     ours = {"ckpt_path": known.ckpt_path, "weights": known.weights}
-    if known.max_steps or known.max_epochs:  # or the recipe's other limit would cut the run short
-        ours |= {"trainer.max_steps": known.max_steps or -1, "trainer.max_epochs": known.max_epochs or "null"}
+    for rivals in RIVALS:
+        if given := {name: value for name in rivals if (value := getattr(known, name)) is not None}:
+            ours |= rivals | given
     if known.sources:
         ours["data.source"] = json.dumps([source for value in known.sources for source in _sources(value)])
     expanded = [f"--config={config}" for config in configs]
@@ -80,7 +87,11 @@ def _restored(stored: Stored, command: str, resumes: bool, origin: str) -> dict[
         raise InputError(f"{origin}: it holds an unknown model, {stored.model!r}. Upgrade tsrlab.")
     config: dict[str, Any] = {"model": {"class_path": MODELS[stored.model], "init_args": stored.settings}}
     if resumes:
-        config |= {name: stored.run[name] for name in ("seed_everything", "save_every") if name in stored.run}
+        config |= {
+            name: stored.run[name]
+            for name in ("seed_everything", "save_every", "pictures")
+            if name in stored.run
+        }
         for section, left_out in NOT_RESTORED.items():
             config[section] = {k: v for k, v in stored.run.get(section, {}).items() if k not in left_out}
     elif command in ("validate", "test"):

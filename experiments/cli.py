@@ -31,6 +31,7 @@ from tsrlab.weights import read_checkpoint
 log = logging.getLogger(__name__)
 TRAINER_DEFAULTS = {
     "gradient_clip_val": 0.1,
+    "check_val_every_n_epoch": None,  # so that val_check_interval counts across epochs
     "num_sanity_val_steps": 0,
     "log_every_n_steps": 20,
     "use_distributed_sampler": False,
@@ -95,18 +96,13 @@ class TableCLI(LightningCLI):
             help="The checkpoint to resume." if fits else "The checkpoint to run.",
         )
         parser.add_argument("--weights", type=str | None, help="A checkpoint to take only the model from.")
-        if fits:
-            parser.add_argument(
-                "--save_every", type=int, default=500, help="Steps between saves of last.ckpt."
-            )
+        # Every subcommand knows these two, so that each accepts a run's config.yaml.
+        parser.add_argument("--save_every", type=int, default=500, help="Steps between saves of last.ckpt.")
+        parser.add_argument("--pictures", type=int, default=8, help="Sample and worst tables to draw.")
         if subcommand in ("validate", "test"):
-            parser.add_argument(
-                "--protocol", type=ProtocolName, default="default", help="The rules to score by."
-            )
+            parser.add_argument("--protocol", type=ProtocolName, default="default", help="How to score.")
         if subcommand == "predict":
             parser.add_argument("--format", type=Format, default="html", help="The form of the tables.")
-        else:
-            parser.add_argument("--pictures", type=int, default=8, help="Sample and worst tables to draw.")
         self._subcommand_method_arguments[subcommand] = []
         return parser
 
@@ -153,8 +149,8 @@ class TableCLI(LightningCLI):
             )
         if given.accelerator == "auto" and not torch.cuda.is_available():
             chosen["accelerator"] = "cpu"  # Apple's GPUs have no float64, which the scores are kept in
-        if given.val_check_interval is not None and not isinstance(given.val_check_interval, float):
-            chosen["check_val_every_n_epoch"] = None  # count across epochs
+        if given.check_val_every_n_epoch is None and isinstance(given.val_check_interval, float | None):
+            chosen["check_val_every_n_epoch"] = 1
         if self.subcommand == "fit" and given.enable_checkpointing is not False:
             chosen["enable_checkpointing"] = True
         callbacks = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks]

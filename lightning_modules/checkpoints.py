@@ -46,7 +46,10 @@ class RunCheckpoints(Checkpoint):
         self._save(trainer, "last.ckpt")
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.global_step > self.saved_step:
+        if self.best_score == -math.inf:  # nothing was validated
+            self._save(trainer, "best.ckpt")
+            self._save(trainer, "last.ckpt")
+        elif trainer.global_step > self.saved_step:
             self._save(trainer, "last.ckpt")
 
     def _save(self, trainer: Trainer, name: str) -> None:

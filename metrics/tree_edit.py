@@ -5,17 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from apted import APTED, Config
 from numba import njit
-from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist
 
 from tsrlab.metrics.grits import Ids, distinct
 from tsrlab.metrics.protocols import ProtocolName, protocol_named
+from tsrlab.metrics.tree_shortcuts import UNIT, Costs, sequence_bound, zhang_shasha
 from tsrlab.metrics.trees import Tree, markup_tree, table_tree
 from tsrlab.table import Table
 
-UNIT = 2**30  # apted's fast path needs integer costs; this is the cost of one insertion
-Costs = NDArray[np.int32]
+MAX_APTED_PAIRS = 250_000  # of nodes; past this apted takes seconds, and gigabytes by 200 x 20 cells
 
 
 def teds(pred: Table | str, target: Table | str, protocol: ProtocolName = "default") -> float:
@@ -63,11 +62,12 @@ def _distance(first: Tree, second: Tree) -> int:
         np.array([len(content) for content in contents + other_contents]),
         kind_ids,
     )
-    bound, is_reached = _sequence_bound(
-        costs, ids, other_ids, np.array(first.depths), np.array(second.depths)
-    )
+    arrays = costs, ids, other_ids, np.array(first.depths), np.array(second.depths)
+    bound, is_reached = sequence_bound(*arrays)
     if is_reached:
         return bound
+    if len(ids) * len(other_ids) > MAX_APTED_PAIRS:
+        return zhang_shasha(*arrays)
     return APTED(_root(first, ids), _root(second, other_ids), _Config(costs)).compute_edit_distance()
 
 
@@ -80,51 +80,6 @@ def _rename_costs(edits: Costs, lengths: Ids, kinds: Ids) -> Costs:
         share = edits[i, j] / longer if kinds[i] == kinds[other] else 1.0
         edits[i, j] = round(share * UNIT)
     return edits
-
-
-@njit(cache=True)
-def _sequence_bound(
-    costs: Costs, ids: Ids, other_ids: Ids, depths: Ids, other_depths: Ids
-) -> tuple[int, bool]:
-    """The edit distance of the two postorder sequences, and whether the trees are that close too.
-
-    Every tree mapping aligns the postorders, so this is a lower bound. It is the tree distance if the
-    alignment also keeps the preorder, as it does for most errors in tables.
-    """
-    rename, delete, insert = 0, 1, 2
-    moves = np.empty((len(ids), len(other_ids)), dtype=np.int8)
-    line = np.arange(len(other_ids) + 1) * UNIT
-    for i in range(len(ids)):
-        diagonal, line[0] = line[0], line[0] + UNIT
-        for j in range(len(other_ids)):
-            best, move = diagonal + costs[ids[i], other_ids[j]], rename
-            if line[j + 1] + UNIT < best:
-                best, move = line[j + 1] + UNIT, delete
-            if line[j] + UNIT < best:
-                best, move = line[j] + UNIT, insert
-            diagonal, line[j + 1], moves[i, j] = line[j + 1], best, move
-
-    ranks, other_ranks = _preorder_ranks(depths), _preorder_ranks(other_depths)
-    partners = np.full(len(ids), -1)
-    i, j = len(ids) - 1, len(other_ids) - 1
-    while i >= 0 and j >= 0:
-        move = moves[i, j]
-        if move == rename:
-            partners[ranks[i]] = other_ranks[j]
-        i, j = i - (move != insert), j - (move != delete)
-    return line[-1], bool((np.diff(partners[partners >= 0]) > 0).all())
-
-
-@njit(cache=True)
-def _preorder_ranks(depths: Ids) -> Ids:
-    """Before a node in preorder come its ancestors and all that precedes its subtree in postorder."""
-    ranks = np.empty_like(depths)
-    for node, depth in enumerate(depths):
-        first = node
-        while first and depths[first - 1] > depth:
-            first -= 1
-        ranks[node] = first + depth
-    return ranks
 
 
 class _Node(NamedTuple):

@@ -73,6 +73,15 @@ def test_validate_repeats_the_score_that_chose_the_checkpoint(trained, tmp_path)
     )
 
 
+def test_a_runs_config_serves_the_other_commands_and_epoch_flags_beat_it(trained, tmp_path):
+    config = ["--config", trained / "config.yaml"]
+    assert run_cli("test", *config, "--ckpt_path", trained / "best.ckpt", "--out", tmp_path / "test") == 0
+    assert scores(tmp_path / "test")["tables"] == 5
+    epochs = ["--trainer.max_epochs=4", "--trainer.check_val_every_n_epoch=2"]
+    assert run_cli("fit", *config, *epochs, "--out", tmp_path / "fit") == 0
+    assert list(logged(tmp_path / "fit", "val/tables")) == [5, 11]
+
+
 def test_a_flag_beside_a_checkpoint_wins(trained, tmp_path):
     args = ["--model.threshold", 1, "--ckpt_path", trained / "last.ckpt", "--trainer.logger=false"]
     assert run_cli("test", *args, "--model.image_size=[64,160]", "--out", tmp_path / "test") == 0

@@ -64,7 +64,7 @@ def test_a_truncated_archive_is_named_and_leaves_no_shards(kept, source, tmp_pat
 
 
 def test_bad_tables_are_listed_with_their_cause_and_a_change_is_noticed(tmp_path):
-    tree = write_source(tmp_path / "tree", train=14)
+    tree = write_source(tmp_path / "tree", train=16)
     clean = prepare(tree, tmp_path / "cache")
     assert prepare(tree, tmp_path / "cache") == clean
     (tree / "train/generated_train_0.xml").write_text("<annotation>")
@@ -74,7 +74,12 @@ def test_bad_tables_are_listed_with_their_cause_and_a_change_is_noticed(tmp_path
     renamed = tree / "train/generated_train_4.xml"
     renamed.write_text(renamed.read_text().replace("table column header", "heading"))
     (tree / "train/generated_train_5.xml").unlink()
+    resized = tree / "train/generated_train_13.xml"
+    resized.write_text(
+        resized.read_text().replace("<annotation>", "<annotation><size><width>9000</width></size>")
+    )
     listed = (prepare(tree, tmp_path / "cache") / "left-out.txt").read_text().splitlines()
+    assert "generated_train_13.xml: its size" in listed.pop(2)
     causes = ["well-formed", "readable image", "no image", "list of words", "'heading'", "no XML"]
     for index, (line, cause) in enumerate(zip(listed, causes, strict=True)):
         assert f"generated_train_{index}" in line and cause in line

@@ -144,16 +144,21 @@ class Node:
         self.children = [Node(child) for child in element]
 
 
-def test_teds_agrees_with_plain_apted_on_random_tables(monkeypatch):
-    calls = []
-    monkeypatch.setattr(tree_edit, "APTED", lambda *args: calls.append(args) or APTED(*args))
+@pytest.mark.parametrize(("solver", "max_pairs"), [("APTED", 10**9), ("zhang_shasha", 0)])
+def test_teds_agrees_with_plain_apted_on_random_tables(solver, max_pairs, monkeypatch):
+    calls, solve = [], getattr(tree_edit, solver)
+    monkeypatch.setattr(tree_edit, "MAX_APTED_PAIRS", max_pairs)
+    monkeypatch.setattr(tree_edit, solver, lambda *args: calls.append(args) or solve(*args))
     for pred, true in random_pairs(150):
+        assert [cell[:6] for cell in Table.from_html(true.to_html()).cells] == [
+            cell[:6] for cell in true.cells
+        ]
         roots = [html.fromstring(table.to_html()) for table in (pred, true)]
         size = max(len(root.xpath(".//*")) for root in roots)
         for metric, with_text in [(teds, True), (teds_struct, False)]:
             distance = APTED(*map(Node, roots), PlainCosts(with_text)).compute_edit_distance()
             assert metric(pred, true) == pytest.approx(max(0, 1 - distance / size), abs=1e-7)
-    assert 20 < len(calls) < 280  # both the shortcut and apted were tested
+    assert 20 < len(calls) < 280  # both the bound and the solver were tested
 
 
 def test_markup_neither_costs_nor_earns_by_default():

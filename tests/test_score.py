@@ -99,7 +99,7 @@ def test_missing_and_unreadable_predictions_score_zero_and_are_named(tmp_path):
     )
     summary = score(pred, truth)
     assert summary["tables"] == 6 and summary["teds"] == summary["grits_con"] == pytest.approx(1 / 6)
-    assert (summary["missing_list"], summary["without_truth_list"]) == (["=gone", "cut"], ["extra"])
+    assert (summary["missing_list"], summary["without_truth_list"]) == (["=gone"], ["extra"])
     assert sorted(problem.split(":")[1] for problem in summary["unreadable_list"]) == ["2", "3", "4", "6"]
     with (tmp_path / "scored/tables.csv").open() as file:
         assert {row["id"]: row["teds"] for row in csv.DictReader(file)}["'=gone"] == "0.0"

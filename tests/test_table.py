@@ -52,6 +52,11 @@ def test_markdown_joins_stacked_headers_and_escapes():
     assert text_table(["a", "b"]).to_markdown().splitlines() == ["|  |  |", "| --- | --- |", "| a | b |"]
 
 
+def test_dataframe_has_the_same_headers_and_keeps_text_as_text():
+    assert STACKED.to_dataframe().columns.tolist() == ["Item", "Year A", "Year B"]
+    assert text_table(["007", ""]).to_dataframe().to_numpy().tolist() == [["007", ""]]
+
+
 def test_csv_runs_no_formula_and_keeps_numbers():
     written = text_table(["=1+1", "@x", "-2+cmd|a", "-3.2", "+5%", "-", "007", 'a,"b"\nc']).to_csv()
     assert next(csv.reader(io.StringIO(written))) == [

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsrlab.errors import InputError
 from tsrlab.words import Box, Word
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 MAX_SLOTS = 200_000
 
@@ -132,3 +135,8 @@ class Table:
         from tsrlab.formats.flat import write_markdown
 
         return write_markdown(self)
+
+    def to_dataframe(self) -> "DataFrame":
+        from tsrlab.formats.flat import write_dataframe
+
+        return write_dataframe(self)

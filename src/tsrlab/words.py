@@ -28,7 +28,7 @@ def words_from_records(records: Iterable[Mapping[str, Any]], origin: str) -> tup
         ordered = sorted(
             records, key=lambda r: (r.get("block_num", 0), r.get("line_num", 0), r.get("span_num", 0))
         )
-        return tuple(Word(str(record["text"]), _box(*record["bbox"])) for record in ordered)
+        return tuple(Word(_text(record["text"]), _box(*record["bbox"])) for record in ordered)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{origin}: not a list of words ({type(error).__name__}: {error}). "
@@ -42,6 +42,12 @@ def words_from_json(content: bytes, origin: str) -> tuple[Word, ...]:
     except ValueError as error:
         raise InputError(f"{origin}: not valid JSON ({error}). Save it again as a JSON list.") from error
     return words_from_records(records, origin)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str | int | float):
+        raise TypeError(f"a word's text is {value!r}")
+    return str(value)
 
 
 def _box(x0: float, y0: float, x1: float, y1: float) -> Box:

@@ -9,6 +9,7 @@ from timm.models.hgnet import LearnableAffineBlock, StemV2
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from tsrlab.conrtf.layers import GroupedConv
 from tsrlab.errors import InputError
 
 Freeze = Literal["nothing", "stem", "backbone"]
@@ -40,6 +41,8 @@ class Backbone(nn.Module):
                 module.__class__ = _DFineStem
             elif isinstance(module, LearnableAffineBlock):
                 module.__class__ = _SameTypeAffine
+            elif type(module) is nn.Conv2d and module.groups > 1:
+                module.__class__ = GroupedConv
         if freeze != "nothing":
             frozen = self.body if freeze == "backbone" else next(self.body.children())
             for module in (frozen, *self._norms()):
@@ -76,4 +79,4 @@ class _SameTypeAffine(LearnableAffineBlock):
     """timm's float32 scale and bias would turn every bfloat16 feature map into float32."""
 
     def forward(self, features: Tensor) -> Tensor:
-        return features * self.scale[0] + self.bias[0]
+        return (features * self.scale[0]).add_(self.bias[0])

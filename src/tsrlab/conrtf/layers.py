@@ -9,12 +9,23 @@ from torch import Tensor, nn
 from tsrlab.conrtf.sizes import HEADS
 
 
+class GroupedConv(nn.Conv2d):
+    """Trains in float32 on a CPU, where the bfloat16 backward pass of a grouped kernel is up to 10x slower."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not (self.training and features.is_cpu):
+            return super().forward(features)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(features.float()).to(features.dtype)
+
+
 class ConvNorm(nn.Module):
     def __init__(
         self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1, silu: bool = False
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        conv = nn.Conv2d if groups == 1 else GroupedConv
+        self.conv = conv(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
         self.norm = nn.BatchNorm2d(outputs)
         self.activation = nn.SiLU() if silu else nn.Identity()
 

@@ -3,8 +3,12 @@
 import csv
 import io
 import re
+from typing import TYPE_CHECKING
 
 from tsrlab.table import Table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _SIGNED_NUMBER = re.compile(r"[+-][ $€£]*[\d.,' ]*([eE][+-]?\d+)? ?%?")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$]")
@@ -30,14 +34,25 @@ def defuse(text: str) -> str:
     return f"'{text}" if is_formula else text
 
 
-def write_markdown(table: Table) -> str:
-    """Markdown has exactly one header row, so stacked headers are joined column by column."""
-    if not table.cells:
-        return ""
-    header = [
+def _column_names(table: Table) -> list[str]:
+    """Stacked headers, joined column by column."""
+    return [
         " ".join(filter(None, (table.cells[owner].text for owner in dict.fromkeys(column))))
         for column in table.owners[: table.header_rows].T.tolist()
     ]
+
+
+def write_dataframe(table: Table) -> "DataFrame":
+    from pandas import DataFrame
+
+    names = _column_names(table) if table.header_rows else None
+    return DataFrame(_slots(table)[table.header_rows :], columns=names, dtype=str)
+
+
+def write_markdown(table: Table) -> str:
+    if not table.cells:
+        return ""
+    header = _column_names(table)
     rows = [[_escape(text) for text in row] for row in (header, *_slots(table)[table.header_rows :])]
     rows.insert(1, ["---"] * len(header))
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)

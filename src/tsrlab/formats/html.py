@@ -8,7 +8,7 @@ from lxml import etree
 from tsrlab.errors import InputError
 from tsrlab.table import Cell, Table, check_size
 
-MAX_HTML_CHARACTERS = 20_000_000
+MAX_HTML_CHARACTERS = 10_000_000
 _BREAKS = ("br", "p", "div", "li", "tr", "td", "th")
 _SPACES = re.compile(r"[ \t\r\n\f\xa0]+")
 _LEADING_DIGITS = re.compile(r"\s*\+?0*(\d{1,18})", re.ASCII)
@@ -103,13 +103,12 @@ def _fill_and_trim(cells: list[Cell], rows: int, header_rows: int) -> tuple[Cell
     """Cut spans that run off the right side, and put blank cells in the slots that nothing holds."""
     if not cells:
         return ()
-    last_start = max(cell.column for cell in cells) + 1
-    row_ends = {cell.row: cell.column + cell.column_span for cell in cells}
-    # Columns in which no cell starts are real if every row reaches them.
-    columns = max(last_start, min(row_ends.values()))
-    if max(row_ends.values()) > columns:
-        cells = [cell._replace(column_span=min(cell.column_span, columns - cell.column)) for cell in cells]
+    columns = max(cell.column + cell.column_span for cell in cells)
     if sum(cell.row_span * cell.column_span for cell in cells) < rows * columns:
+        # Columns in which no cell starts are real only if every row reaches them.
+        row_ends = {cell.row: cell.column + cell.column_span for cell in cells}
+        columns = max(max(cell.column for cell in cells) + 1, min(row_ends.values()))
+        cells = [cell._replace(column_span=min(cell.column_span, columns - cell.column)) for cell in cells]
         held = {
             (cell.row + down, cell.column + across)
             for cell in cells

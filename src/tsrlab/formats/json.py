@@ -53,4 +53,6 @@ def table_from_record(record: Any) -> Table:
 def _cell(text: str = "", box: Any = None, words: Any = (), **fields: Any) -> Cell:
     if not isinstance(text, str) or (box is not None and len(box) != 4):
         raise TypeError("a cell needs a string as text and four numbers as box")
-    return Cell(text=text, box=box and tuple(box), words=words_from_records(words, "words"), **fields)
+    return Cell(
+        text=text, box=box and tuple(box), words=words_from_records(words, "words") if words else (), **fields
+    )
