@@ -8,6 +8,7 @@ OUT := runs/$(basename $(notdir $(RECIPE)))-$(shell date +%Y%m%d-%H%M%S)
 endif
 
 INSTALLED := $(VENV)/.installed
+DEV_INSTALLED := $(VENV)/.dev-installed
 TSRLAB := $(VENV)/bin/tsrlab
 # Generated tables are easy, so a short run is enough to see the model learn.
 DEMO := --data.source generated --model.image_size "[320, 448]" \
@@ -20,6 +21,10 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --editable .
+	touch $@
+
+$(DEV_INSTALLED): $(INSTALLED)
 	$(VENV)/bin/python -m pip install --editable '.[dev]'
 	touch $@
 
@@ -28,10 +33,10 @@ train-conrtf: $(INSTALLED)
 	$(TSRLAB) fit --config "$(RECIPE)" $(SOURCES) --out "$(OUT)" $(ARGS)
 	$(TSRLAB) test --ckpt_path "$(OUT)/best.ckpt" --out "$(OUT)/test"
 
-test: $(INSTALLED)
+test: $(DEV_INSTALLED)
 	$(VENV)/bin/pytest
 
-lint: $(INSTALLED)
+lint: $(DEV_INSTALLED)
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy

@@ -51,6 +51,8 @@ def expand(args: list[str]) -> Expanded:
         raise InputError("--ckpt_path and --weights both name weights. Give one of them.")
 
     origin = known.ckpt_path or known.weights
+    if origin and any(flag.partition("=")[0] in ("--model.init", "--model.init_args.init") for flag in flags):
+        raise InputError(f"--model.init and {origin} both name weights to start from. Give one of them.")
     stored = read_checkpoint(origin) if origin else None
     resumes = command == "fit" and known.ckpt_path
     configs = [str(find_config(name)) for name in known.config]

@@ -79,7 +79,9 @@ class RunCheckpoints(Checkpoint):
             )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best_score": self.best_score}
+        tables = [self.run["data"][name] for name in ("source", "val_tables", "eval_margin")]
+        return {"best_score": self.best_score, "tables": tables}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best_score = state_dict["best_score"]
+        if state_dict["tables"] == self.state_dict()["tables"]:  # scores on other tables do not compare
+            self.best_score = state_dict["best_score"]

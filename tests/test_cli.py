@@ -98,6 +98,7 @@ def test_a_flag_beside_a_checkpoint_wins(trained, tmp_path):
         ("test", ["--model.size=s"], "--model.size is s"),
         ("test", ["--config", "conrtf"], "--model.backbone is resnet18"),
         ("test", ["--model.line_queries=[8,4]"], "differ in selection.line_projections"),
+        ("test", ["--model.init", "imagenet"], "both name weights"),
         ("fit", ["--model.freeze=backbone"], "--model.freeze"),
         ("fit", ["--data.batch_size=2"], "--data.batch_size"),
         ("fit", ["--trainer.accumulate_grad_batches=2"], "--data.max_device_batch"),

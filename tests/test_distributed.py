@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from helpers import logged, run_cli, run_process
+from lightning.fabric.plugins.environments.lightning import find_free_network_port
 
 TWO_RANKS = ["--trainer.devices=2"]
 
@@ -43,12 +44,18 @@ def test_two_ranks_give_the_scores_of_one(device_batch, trained, tmp_path):
         "torch.distributed.run",
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
-        "--master-port=29731",
+        f"--master-port={find_free_network_port()}",
     ]
     run_process(*args, *TWO_RANKS, "--out", tmp_path / "two", launcher=torchrun if device_batch == 2 else ())
     one, two = (json.loads((tmp_path / name / "scores.json").read_text()) for name in ("one", "two"))
     assert two == pytest.approx(one, abs=1e-5) and two["tables"] == 5
     assert len((tmp_path / "two/predictions.jsonl").read_text().splitlines()) == 5
+
+
+def test_two_ranks_predict_each_image_once(trained, source, tmp_path):
+    flags = ["--data.source", source / "images", "--out", tmp_path, *TWO_RANKS]
+    assert "Wrote 20 tables" in run_process("predict", "--ckpt_path", trained / "best.ckpt", *flags).stderr
+    assert len(list(tmp_path.glob("*.html"))) == 20
 
 
 def test_a_run_resumes_on_another_number_of_devices(two_rank_run, tmp_path):
