@@ -27,6 +27,7 @@ def main(args: list[str] | None = None) -> int:
     log = logging.getLogger("tsrlab")
     log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)
+    log.propagate = False
     try:
         return import_module(f"tsrlab.experiments.{module}").run(args)
     except (InputError, FloatingPointError) as error:
