@@ -44,7 +44,7 @@ class CsvLog(Logger):
                 file.seek(0, os.SEEK_END)
                 csv.DictWriter(file, known).writerow(row)
                 return
-            rows = [*reader, row]
+            rows: list[Mapping[str, Any]] = [*reader, row]
         partial = self.path.with_suffix(".partial")
         with partial.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(dict.fromkeys([*known, *row])))

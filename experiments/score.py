@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from tqdm import tqdm
@@ -114,7 +115,10 @@ def _score(pair: tuple[Entry | None, Entry], protocol: ProtocolName, threshold: 
         raise InputError(f"{pred_entry.origin}: boxes need words. Give a labelled source as the truth.")
     try:
         pred = _load(pred_entry, protocol, threshold, truth.words)
-        return Result(score_table(pred.table, truth.table, protocol, (pred.markup, truth.markup)))
+        tables = pred.table, truth.table
+        if protocol == "default" and (pred.markup or truth.markup):
+            tables = _as_read(pred.table), _as_read(truth.table)
+        return Result(score_table(*tables, protocol, (pred.markup, truth.markup)))
     except InputError as error:
         return Result(zero_score(truth.table), str(error))
 
@@ -152,10 +156,14 @@ def _side(content: Any, protocol: ProtocolName, threshold: float, words: tuple[W
     markup = content.get("html") if isinstance(content, dict) else content
     if not isinstance(markup, str):
         raise InputError('it holds no HTML text. Give a string, or {"html": "<table>...</table>"}.')
-    table = Table.from_html(markup)
+    return Side(Table.from_html(markup), markup)
+
+
+def _as_read(table: Table) -> Table:
+    """The text without what HTML does not keep or a reader does not see: spacing, accent forms, leaders."""
     texts = [cell.text for cell in table.cells]
-    if not rules.leaders_are_text and (kept := without_leaders(texts)) != texts:
-        table = replace(
-            table, cells=tuple(c._replace(text=t) for c, t in zip(table.cells, kept, strict=True))
-        )
-    return Side(table, markup)
+    plain = without_leaders([" ".join(normalize("NFC", text).split()) for text in texts])
+    if plain == texts:
+        return table
+    cells = tuple(cell._replace(text=text) for cell, text in zip(table.cells, plain, strict=True))
+    return replace(table, cells=cells)

@@ -77,7 +77,7 @@ def _rename_costs(edits: Costs, lengths: Ids, kinds: Ids) -> Costs:
     for i, j in np.ndindex(edits.shape):
         other = len(edits) + j
         longer = max(1, int(lengths[i]), int(lengths[other]))
-        share = edits[i, j] / longer if kinds[i] == kinds[other] else 1.0
+        share = int(edits[i, j]) / longer if kinds[i] == kinds[other] else 1.0
         edits[i, j] = round(share * UNIT)
     return edits
 

@@ -9,9 +9,9 @@ import time
 
 import pytest
 import torch
+from lightning.fabric.plugins.environments.lightning import find_free_network_port
 
 from helpers import logged, run_cli, run_process
-from lightning.fabric.plugins.environments.lightning import find_free_network_port
 
 TWO_RANKS = ["--trainer.devices=2"]
 

@@ -105,9 +105,9 @@ def test_missing_and_unreadable_predictions_score_zero_and_are_named(tmp_path):
         assert {row["id"]: row["teds"] for row in csv.DictReader(file)}["'=gone"] == "0.0"
 
 
-def test_dot_leaders_in_html_count_only_under_the_published_protocols(tmp_path):
-    (tmp_path / "pred.html").write_text(text_table(["Net . . . . .", ". . 7"]).to_html())
-    (tmp_path / "true.html").write_text(text_table(["Net", "7"]).to_html())
+def test_leaders_and_accent_forms_in_html_count_only_under_the_published_protocols(tmp_path):
+    (tmp_path / "pred.html").write_text(text_table(["Ne\u0301t . . . . .", ". . 7"]).to_html(), "utf-8")
+    (tmp_path / "true.html").write_text(text_table(["Nét", "7"]).to_html(), "utf-8")
     assert score(tmp_path / "pred.html", tmp_path / "true.html")["exact"] == 1
     assert score(tmp_path / "pred.html", tmp_path / "true.html", "--protocol=tatr")["exact"] == 0
 
