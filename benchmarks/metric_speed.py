@@ -136,7 +136,7 @@ def main() -> None:
     compare("200 x 20", [large_pair(200, 20)], with_peers=False)
     print(f"  peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
     compare(f"{len(pairs)} real pairs that differ", pairs, with_peers=True)
-    compare("60 x 15", [large_pair(60, 15)], with_peers=True)
+    compare("60 x 15", [large_pair(60, 15)], with_peers=False)
     score_full_split(read_jsonl(golden / "tatr-test.jsonl.gz"))
 
 

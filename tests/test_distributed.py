@@ -74,9 +74,14 @@ def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(flags, tiny_confi
         while process.poll() is None and not (tmp_path / "broken/last.ckpt").exists():
             time.sleep(0.01)
         os.killpg(process.pid, signal.SIGKILL)
-    assert torch.load(tmp_path / "broken/last.ckpt")["global_step"] < 14
+    saved_steps = torch.load(tmp_path / "broken/last.ckpt")["global_step"]
+    assert saved_steps < 14
 
     run_process("fit", "--ckpt_path", tmp_path / "broken/last.ckpt", *flags, "--trainer.logger=false")
     torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "whole"), rtol=0, atol=0)
     for name in ("train/loss", "val/grits_con"):
-        assert logged(tmp_path / "broken", name) == logged(tmp_path / "whole", name)
+        # Lightning logs a step after its save, so the kill may have cost that one line.
+        broken, whole = (
+            logged(tmp_path / run, name) | {saved_steps - 1: None} for run in ("broken", "whole")
+        )
+        assert broken == whole
