@@ -14,7 +14,7 @@ from tsrlab.metrics.tree_shortcuts import UNIT, Costs, sequence_bound, zhang_sha
 from tsrlab.metrics.trees import Tree, markup_tree, table_tree
 from tsrlab.table import Table
 
-MAX_APTED_PAIRS = 250_000  # of nodes; past this apted takes seconds, and gigabytes by 200 x 20 cells
+MAX_APTED_PAIRS = 10_000  # of nodes; past this apted takes most of the scoring time, and at last gigabytes
 
 
 def teds(pred: Table | str, target: Table | str, protocol: ProtocolName = "default") -> float:
