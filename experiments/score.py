@@ -116,7 +116,7 @@ def _score(pair: tuple[Entry | None, Entry], protocol: ProtocolName, threshold: 
     try:
         pred = _load(pred_entry, protocol, threshold, truth.words)
         tables = pred.table, truth.table
-        if protocol == "default" and (pred.markup or truth.markup):
+        if not PROTOCOLS[protocol].grid.leaders_are_text and (pred.markup or truth.markup):
             tables = _as_read(pred.table), _as_read(truth.table)
         return Result(score_table(*tables, protocol, (pred.markup, truth.markup)))
     except InputError as error:

@@ -62,8 +62,8 @@ def zhang_shasha(costs: Costs, ids: Ids, other_ids: Ids, depths: Ids, other_dept
     starts, other_starts = _subtree_starts(depths), _subtree_starts(other_depths)
     trees = np.empty((len(ids), len(other_ids)), dtype=np.int64)
     forests = np.empty((len(ids) + 1, len(other_ids) + 1), dtype=np.int64)
-    other_roots = _key_roots(other_depths)
-    for root in _key_roots(depths):
+    other_roots = _key_roots(other_depths, other_starts)
+    for root in _key_roots(depths, starts):
         for other_root in other_roots:
             first, other_first = starts[root], other_starts[other_root]
             for j in range(other_first, other_root + 2):
@@ -81,9 +81,8 @@ def zhang_shasha(costs: Costs, ids: Ids, other_ids: Ids, depths: Ids, other_dept
 
 
 @njit(cache=True)
-def _key_roots(depths: Ids) -> list[int]:
+def _key_roots(depths: Ids, starts: Ids) -> list[int]:
     """The root, and every node with a sibling on its left."""
-    starts = _subtree_starts(depths)
     return [
         node
         for node, depth in enumerate(depths)
