@@ -18,9 +18,9 @@ from tsrlab.experiments.arguments import Expanded, absolute_sources, expand
 from tsrlab.experiments.loggers import CsvLog, RunWandbLogger
 from tsrlab.experiments.run_folder import choose_folder
 from tsrlab.hardware import has_fast_bfloat16, reuse_freed_memory
+from tsrlab.lightning_modules import ConRTF  # noqa: F401  (lets `--model ConRTF` find it)
 from tsrlab.lightning_modules.base import TableModule
 from tsrlab.lightning_modules.checkpoints import RunCheckpoints
-from tsrlab.lightning_modules.conrtf import ConRTF  # noqa: F401  (lets `--model ConRTF` find it)
 from tsrlab.lightning_modules.pictures import Pictures
 from tsrlab.lightning_modules.throughput import Throughput
 from tsrlab.lightning_modules.writers import Format, ScoreWriter, TableWriter

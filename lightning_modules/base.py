@@ -10,7 +10,6 @@ from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 
 from tsrlab import weights
-from tsrlab.conrtf.pipeline import Recognition
 from tsrlab.data_modules.tables import Batch
 from tsrlab.errors import InputError
 from tsrlab.grid import table_from_objects
@@ -18,6 +17,8 @@ from tsrlab.lightning_modules.schedule import rate_factor, update_average
 from tsrlab.metrics.modules import BoxAP, TableScores
 from tsrlab.metrics.protocols import MAX_SCORED_SLOTS, PROTOCOLS, ProtocolName
 from tsrlab.metrics.scores import TableScore, score_table, zero_score
+from tsrlab.models import build
+from tsrlab.recognition import Recognition
 from tsrlab.sample import Sample
 from tsrlab.table import Table
 
@@ -36,17 +37,18 @@ class NonFiniteLossError(FloatingPointError):
 class TableModule(LightningModule):
     """Trains `network`, and evaluates `average`, its moving average.
 
-    Subclasses save the hyperparameters `warmup_steps`, `cooldown` and `ema_decay`.
+    Subclasses take the settings `warmup_steps`, `cooldown` and `ema_decay`.
     """
 
     name: ClassVar[str]
     fixed_settings: ClassVar[tuple[str, ...]]  # those that stored weights depend on
     start_settings: ClassVar[tuple[str, ...]]  # those that only a new run can choose
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.network = network
-        self.average = deepcopy(network).requires_grad_(False)
+        self.save_hyperparameters(logger=False)  # the subclass's arguments
+        self.network, self.pipeline = build(self.name, self.hparams)
+        self.average = deepcopy(self.network).requires_grad_(False)
         self.has_weights = False
         self.table_scores, self.box_ap = TableScores(), BoxAP()
         self.summary: dict[str, float] = {}
@@ -56,9 +58,6 @@ class TableModule(LightningModule):
 
     def losses(self, inputs: Any) -> dict[str, Tensor]:
         """The weighted terms of the loss."""
-        raise NotImplementedError
-
-    def recognize(self, batch: Batch) -> list[Recognition]:
         raise NotImplementedError
 
     def parameter_groups(self) -> list[dict[str, Any]]:
@@ -174,7 +173,7 @@ class TableModule(LightningModule):
         return self.validation_step(batch, batch_idx)
 
     def predict_step(self, batch: Batch, batch_idx: int) -> list[Recognition]:
-        return self.recognize(batch) if batch.samples else []
+        return self.pipeline.recognize(self.average, batch.inputs, batch.samples) if batch.samples else []
 
     def on_validation_epoch_end(self) -> None:
         self._log_scores("val")

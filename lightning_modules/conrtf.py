@@ -12,10 +12,9 @@ from tsrlab.conrtf.denoising import noisy_queries
 from tsrlab.conrtf.efl import edge_weights, ratio_from_aspects
 from tsrlab.conrtf.loss import Criterion
 from tsrlab.conrtf.network import DFine
-from tsrlab.conrtf.pipeline import Inputs, Pipeline, Recognition
+from tsrlab.conrtf.pipeline import Inputs, Pipeline
 from tsrlab.conrtf.pretrained import initialize
 from tsrlab.conrtf.sizes import SIZES, SizeName
-from tsrlab.data_modules.tables import Batch
 from tsrlab.errors import InputError
 from tsrlab.lightning_modules.base import TableModule
 from tsrlab.metrics.protocols import PROTOCOLS, ProtocolName
@@ -52,7 +51,7 @@ class ConRTF(TableModule):
     fixed_settings = ("size", "backbone")
     start_settings = ("init", "freeze")
     network: DFine
-    average: DFine
+    pipeline: Pipeline
 
     def __init__(
         self,
@@ -79,9 +78,7 @@ class ConRTF(TableModule):
             raise InputError("line_queries needs both rows and columns, such as [48, 24], or is [0, 0].")
         if not (0 <= cooldown <= 1 and 0 <= ema_decay <= 1):
             raise InputError("cooldown and ema_decay must lie between 0 and 1.")
-        super().__init__(DFine(size, backbone, queries, freeze, line_queries))
-        self.save_hyperparameters(logger=False)
-        self.pipeline = Pipeline(image_size, threshold)
+        super().__init__()
         self.criterion = Criterion(SIZES[size].reg_scale, 1 if efl_ratio == "aspect" else efl_ratio)
         if not denoising:
             self.network.label_embedding.requires_grad_(False)  # DDP refuses unused parameters
@@ -108,9 +105,6 @@ class ConRTF(TableModule):
         budget = self.hparams["denoising"]
         noisy = noisy_queries(inputs.targets, len(Label), budget) if budget else None
         return self.criterion(self.network(inputs.pixels, noisy), inputs.targets, noisy)
-
-    def recognize(self, batch: Batch) -> list[Recognition]:
-        return self.pipeline.recognize(self.average, batch.inputs.pixels, batch.samples)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups: dict[tuple[bool, bool], list[Tensor]] = {}

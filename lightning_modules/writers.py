@@ -85,7 +85,7 @@ class TableWriter(Callback):
     ) -> None:
         suffix, write, encoding = WRITERS[self.format]
         self.outcomes += [("failed", failure) for failure in batch.failures]
-        for sample, (table, _objects) in zip(batch.samples, outputs, strict=True):
+        for sample, (table, *_) in zip(batch.samples, outputs, strict=True):
             path = self.folder / f"{sample.id}{suffix}"
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(write(table), encoding, errors="replace", newline="")

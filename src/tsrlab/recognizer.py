@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import torch
 from PIL import Image
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
-from tsrlab.conrtf.network import DFine
-from tsrlab.conrtf.pipeline import Pipeline
 from tsrlab.hardware import has_fast_bfloat16
 from tsrlab.images import open_image, to_rgb
+from tsrlab.models import build
+from tsrlab.recognition import TablePipeline
 from tsrlab.sample import Sample
 from tsrlab.table import Table
 from tsrlab.weights import read_checkpoint
@@ -19,7 +21,7 @@ from tsrlab.words import words_from_records
 
 
 class Recognizer:
-    def __init__(self, network: DFine, pipeline: Pipeline, device: str | None = None) -> None:
+    def __init__(self, network: nn.Module, pipeline: TablePipeline, device: str | None = None) -> None:
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self.network = network.to(self.device).eval()
         self.pipeline = pipeline
@@ -28,12 +30,9 @@ class Recognizer:
     def load(cls, checkpoint: str | Path, device: str | None = None) -> Self:
         """Needs neither the run's config nor the network. `device` defaults to the GPU if there is one."""
         stored = read_checkpoint(checkpoint)
-        settings = stored.settings
-        network = DFine(
-            settings["size"], settings["backbone"], settings["queries"], line_queries=settings["line_queries"]
-        )
+        network, pipeline = build(stored.model, stored.settings)
         network.load_state_dict(stored.weights)
-        return cls(network, Pipeline(tuple(settings["image_size"]), settings["threshold"]), device)
+        return cls(network, pipeline, device)
 
     def __call__(
         self, image: str | Path | Image.Image, words: Iterable[Mapping[str, Any]] | None = None
@@ -43,7 +42,8 @@ class Recognizer:
             warnings.warn("No words were given, so the cells will be empty. Pass words=[...].", stacklevel=2)
         picture = to_rgb(image) if isinstance(image, Image.Image) else open_image(image, str(image))
         samples = [Sample("", "", picture, words_from_records(words or (), "words"))]
-        pixels = self.pipeline.inputs(samples).pixels.to(self.device)
+        self.pipeline.check(samples[0])
+        inputs = tree_map_only(Tensor, lambda tensor: tensor.to(self.device), self.pipeline.inputs(samples))
         autocast = torch.autocast(self.device.type, torch.bfloat16, has_fast_bfloat16(self.device.type))
         with torch.inference_mode(), autocast:
-            return self.pipeline.recognize(self.network, pixels, samples)[0].table
+            return self.pipeline.recognize(self.network, inputs, samples)[0].table

@@ -14,8 +14,8 @@ from tsrlab.conrtf.boxes import Targets, to_centred, to_corners
 from tsrlab.conrtf.network import DFine
 from tsrlab.errors import InputError
 from tsrlab.grid import GridRules, table_from_objects
+from tsrlab.recognition import Recognition
 from tsrlab.sample import Objects, Sample
-from tsrlab.table import Table
 
 DETECTIONS = 300
 
@@ -27,24 +27,21 @@ class Inputs(NamedTuple):
     targets: Targets
 
 
-class Recognition(NamedTuple):
-    """A table, and the boxes that it was made from."""
-
-    table: Table
-    objects: Objects
-
-
 @dataclass(frozen=True)
 class Pipeline:
     image_size: tuple[int, int]  # height, width
     threshold: float
     rules: GridRules | None = None
+    needs_words = False
 
     def __post_init__(self) -> None:
         if min(self.image_size) < 64:
             raise InputError(f"image_size is {self.image_size}. Give a height and a width of 64 or more.")
         if not 0 <= self.threshold <= 1:
             raise InputError(f"threshold is {self.threshold}. Give a score between 0 and 1.")
+
+    def check(self, sample: Sample) -> None:
+        """Any image will do."""
 
     def inputs(self, samples: Sequence[Sample]) -> Inputs:
         """Stretch each image to `image_size`."""
@@ -56,8 +53,8 @@ class Pipeline:
         labels = pad_sequence([torch.tensor(sample.objects.labels) for sample in samples], batch_first=True)
         return Inputs(pixels, Targets(to_centred(boxes), labels, tuple(map(len, corners))))
 
-    def recognize(self, network: DFine, pixels: Tensor, samples: Sequence[Sample]) -> list[Recognition]:
-        predictions = network(pixels).predictions
+    def recognize(self, network: DFine, inputs: Inputs, samples: Sequence[Sample]) -> list[Recognition]:
+        predictions = network(inputs.pixels).predictions
         scores = predictions.logits[-1].sigmoid()
         # A query may stand for two classes: a one-row header has the same box as its row.
         best = scores.flatten(1).topk(min(DETECTIONS, scores[0].numel()))

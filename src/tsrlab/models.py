@@ -1,0 +1,28 @@
+"""From a model's name and settings to its network and pipeline."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from torch import nn
+
+from tsrlab.errors import InputError
+from tsrlab.recognition import TablePipeline
+
+Settings = Mapping[str, Any]
+
+
+def _conrtf(settings: Settings) -> tuple[nn.Module, TablePipeline]:
+    from tsrlab.conrtf.network import DFine
+    from tsrlab.conrtf.pipeline import Pipeline
+
+    network = DFine(*(settings[name] for name in ("size", "backbone", "queries", "freeze", "line_queries")))
+    return network, Pipeline(tuple(settings["image_size"]), settings["threshold"])
+
+
+_BUILDERS: dict[str, Callable[[Settings], tuple[nn.Module, TablePipeline]]] = {"conrtf": _conrtf}
+
+
+def build(model: str, settings: Settings) -> tuple[nn.Module, TablePipeline]:
+    if model not in _BUILDERS:
+        raise InputError(f"The weights are of an unknown model, {model!r}. Upgrade tsrlab.")
+    return _BUILDERS[model](settings)
