@@ -43,12 +43,14 @@ class Table:
     """A grid in which every slot belongs to exactly one cell. Cells are kept in reading order.
 
     Edges are in image pixels, one more than there are rows or columns, or none if there was no image.
+    `confidence` is a model's own estimate, from 0 to 1, and None for a table that no model made.
     """
 
     cells: tuple[Cell, ...] = ()
     row_edges: tuple[float, ...] = ()
     column_edges: tuple[float, ...] = ()
     unassigned: tuple[Word, ...] = ()
+    confidence: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cells", tuple(sorted(self.cells, key=lambda cell: cell[:2])))

@@ -22,6 +22,7 @@ def table_to_record(table: Table) -> dict[str, Any]:
         "column_edges": table.column_edges,
         "cells": [cell._asdict() | {"words": _word_records(cell.words)} for cell in table.cells],
         "unassigned": _word_records(table.unassigned),
+        "confidence": table.confidence,
     }
 
 
@@ -45,7 +46,8 @@ def table_from_record(record: Any) -> Table:
     try:
         cells = tuple(_cell(**fields) for fields in record["cells"])
         unassigned = words_from_records(record["unassigned"], "unassigned")
-        return Table(cells, tuple(record["row_edges"]), tuple(record["column_edges"]), unassigned)
+        edges = tuple(record["row_edges"]), tuple(record["column_edges"])
+        return Table(cells, *edges, unassigned, record.get("confidence"))
     except (KeyError, TypeError) as error:
         raise InputError(f"a field is missing or wrong ({error}). Write it with Table.to_json.") from error
 
