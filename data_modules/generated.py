@@ -8,7 +8,7 @@ from random import Random
 from PIL import Image, ImageDraw, ImageFont
 
 from tsrlab.data_modules.files import Split
-from tsrlab.sample import Label, Objects, Sample
+from tsrlab.sample import Annotation, Label, Objects, Sample
 from tsrlab.words import Box, Word
 
 COUNTS: dict[Split, int] = {"train": 20_000, "val": 100, "test": 200}
@@ -44,6 +44,10 @@ class GeneratedTables:
         header_rows = 2 if columns > 2 and random.random() < 0.3 else 1
         entries = _header(random, columns, header_rows) + _body(random, columns, header_rows)
         return Sample(id, id, *_draw(random, entries, header_rows))
+
+    def annotated(self, index: int) -> Annotation:
+        sample = self[index]
+        return Annotation(sample.id, sample.document, sample.words, sample.objects)
 
 
 def _phrase(random: Random, most_words: int) -> str:

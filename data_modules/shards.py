@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from tsrlab.data_modules.files import Split
 from tsrlab.errors import InputError
 from tsrlab.images import open_image
-from tsrlab.sample import Objects, Sample
+from tsrlab.sample import Annotation, Objects, Sample
 from tsrlab.words import Word
 
 VERSION = 1
@@ -100,6 +100,10 @@ class ShardedTables:
     def annotation(self, index: int) -> tuple[tuple[Word, ...], Objects]:
         """A table's words and boxes, without reading its image."""
         return _annotation(self._row(index, ("word_texts", "word_boxes", "boxes", "labels")))
+
+    def annotated(self, index: int) -> Annotation:
+        row = self._row(index, tuple(name for name in SCHEMA.names if name != "image"))
+        return Annotation(row["id"], row["document"], *_annotation(row))
 
     def ids(self) -> list[str]:
         return [

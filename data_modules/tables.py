@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -19,10 +19,11 @@ from tsrlab.data_modules.files import Split, is_archive, list_files
 from tsrlab.data_modules.generated import GeneratedTables
 from tsrlab.data_modules.prepare import default_cache, prepare, report
 from tsrlab.data_modules.sampler import Draw, TrainingDraws, accumulation, evaluation_draws
-from tsrlab.data_modules.shards import ShardedTables
+from tsrlab.data_modules.shards import ShardedTables, read_manifest
 from tsrlab.data_modules.unlabelled import ImageFiles
 from tsrlab.errors import InputError
-from tsrlab.sample import Sample
+from tsrlab.recognition import TablePipeline
+from tsrlab.sample import Annotation, Sample
 
 GENERATED = "generated"
 
@@ -66,7 +67,7 @@ class Batch:
 @dataclass
 class Batches(Dataset[Batch]):
     tables: Tables
-    make_inputs: Callable[[list[Sample]], Any]
+    pipeline: TablePipeline
     augment: bool = False
     margin: int | None = None
     tolerate_failures: bool = False
@@ -75,7 +76,7 @@ class Batches(Dataset[Batch]):
         samples, failures = [], []
         for position, index in enumerate(draw.indices):
             try:
-                sample = self.tables[index]
+                sample = self._checked(self.tables[index])
             except InputError as error:
                 if not self.tolerate_failures:
                     raise
@@ -86,9 +87,16 @@ class Batches(Dataset[Batch]):
             elif self.margin is not None:
                 sample = crop_to_table(sample, (self.margin,) * 4)
             samples.append(sample)
-        inputs = self.make_inputs(samples) if samples else None
+        inputs = self.pipeline.inputs(samples) if samples else None
         ids, seed = [sample.id for sample in samples], draw.seeds[0] if draw.seeds else 0
         return Batch(ids, inputs, [] if draw.seeds else samples, seed, failures)
+
+    def _checked(self, sample: Sample) -> Sample:
+        try:
+            self.pipeline.check(sample)
+        except InputError as error:
+            raise InputError(f"{sample.id}: {error}") from error
+        return sample
 
 
 def _unchanged(batch: Any) -> Any:
@@ -145,7 +153,13 @@ class TableDataModule(LightningDataModule):
             )
         return tables
 
-    def _labelled(self, source: str, split: Split) -> Tables:
+    def annotations(self, split: Split) -> Iterator[Annotation]:
+        """The ids, words and boxes of `split(split)`, in its order. No image is decoded."""
+        for source in self.sources:
+            tables = self._labelled(source, split)
+            yield from map(tables.annotated, range(len(tables)))
+
+    def _labelled(self, source: str, split: Split) -> GeneratedTables | ShardedTables:
         if source == GENERATED:
             return GeneratedTables(split)
         if source not in self._folders:
@@ -186,6 +200,18 @@ class TableDataModule(LightningDataModule):
     def setup(self, stage: str) -> None:
         if stage == "fit":
             self.trainer.accumulate_grad_batches = self.passes(self.trainer.world_size)
+            model: Any = self.trainer.lightning_module
+            if model.pipeline.needs_words:
+                self._require_words()
+
+    def _require_words(self) -> None:
+        self.split("train")
+        for source, folder in self._folders.items():
+            if wordless := read_manifest(folder)["without_words"]:
+                raise InputError(
+                    f"{source}: {wordless} tables have no words, and this model needs them. "
+                    "Put <name>_words.json beside each image."
+                )
 
     def train_dataloader(self) -> DataLoader[Batch]:
         return self._loader(self.split("train"), self.training_draws(), augment=self.augment)
@@ -216,7 +242,7 @@ class TableDataModule(LightningDataModule):
             workers = 0 if on_cpu else min(8, (os.cpu_count() or 1) // self.trainer.num_devices)
         model: Any = self.trainer.lightning_module
         return DataLoader(
-            Batches(tables, model.pipeline.inputs, **options),
+            Batches(tables, model.pipeline, **options),
             batch_size=None,
             sampler=draws,
             collate_fn=_unchanged,

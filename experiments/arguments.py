@@ -14,7 +14,7 @@ from tsrlab.experiments.recipes import find_config
 from tsrlab.weights import Stored, read_checkpoint
 
 DEFAULT_RECIPE = "conrtf"
-MODELS = {"conrtf": "tsrlab.lightning_modules.ConRTF"}
+MODELS = {"conrtf": "tsrlab.lightning_modules.ConRTF", "ncgm": "tsrlab.lightning_modules.NCGM"}
 # A checkpoint must not choose classes to import or places to write, nor describe another machine.
 NOT_RESTORED = {
     "trainer": {
@@ -58,8 +58,9 @@ def expand(args: list[str]) -> Expanded:
     configs = [str(find_config(name)) for name in known.config]
     if stored:
         configs.insert(0, json.dumps(_restored(stored, command, bool(resumes), origin)))
+    recipe = stored.model if stored else DEFAULT_RECIPE
     if command == "fit" and not resumes and not known.config:
-        configs.insert(0, str(find_config(DEFAULT_RECIPE)))
+        configs.insert(0, str(find_config(recipe)))
 
     ours = {"ckpt_path": known.ckpt_path, "weights": known.weights}
     for rivals in RIVALS:
@@ -69,7 +70,7 @@ def expand(args: list[str]) -> Expanded:
         ours["data.source"] = json.dumps([source for value in known.sources for source in _sources(value)])
     expanded = [f"--config={config}" for config in configs]
     expanded += [f"--{name}={value}" for name, value in ours.items() if value is not None]
-    label = Path(known.config[0]).stem if known.config else DEFAULT_RECIPE
+    label = Path(known.config[0]).stem if known.config else recipe
     return Expanded([command, *expanded, *flags], stored, label)
 
 

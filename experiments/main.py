@@ -13,6 +13,7 @@ COMMANDS = {
     "test": ("cli", "score a model on the test tables"),
     "predict": ("cli", "turn images and their words into tables"),
     "score": ("score", "score any system's predictions against the truth"),
+    "export": ("export", "write a checkpoint as shareable weights or as ONNX"),
 }
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,15 @@ class Objects:
     def extent(self) -> NDArray[np.float64]:
         """The box [4] around all the objects."""
         return np.concatenate([self.boxes[:, :2].min(0), self.boxes[:, 2:].max(0)])
+
+
+class Annotation(NamedTuple):
+    """A `Sample` without its image."""
+
+    id: str
+    document: str
+    words: tuple[Word, ...]
+    objects: Objects
 
 
 @dataclass(frozen=True)
