@@ -7,6 +7,7 @@ from tsrlab.lazy import lazy_exports
 if TYPE_CHECKING:
     from tsrlab.lightning_modules.base import TableModule
     from tsrlab.lightning_modules.conrtf import ConRTF
+    from tsrlab.lightning_modules.ncgm import NCGM
 
-__all__ = ["ConRTF", "TableModule"]
-__getattr__ = lazy_exports(__name__, {"base": ["TableModule"], "conrtf": ["ConRTF"]})
+__all__ = ["NCGM", "ConRTF", "TableModule"]
+__getattr__ = lazy_exports(__name__, {"base": ["TableModule"], "conrtf": ["ConRTF"], "ncgm": ["NCGM"]})

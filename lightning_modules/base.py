@@ -2,12 +2,14 @@
 
 import math
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 import torch
 from lightning import LightningModule
 from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
+from torchmetrics import Metric
 
 from tsrlab import weights
 from tsrlab.data_modules.tables import Batch
@@ -37,21 +39,29 @@ class NonFiniteLossError(FloatingPointError):
 class TableModule(LightningModule):
     """Trains `network`, and evaluates `average`, its moving average.
 
-    Subclasses take the settings `warmup_steps`, `cooldown` and `ema_decay`.
+    Subclasses take the settings `lr`, `weight_decay`, `warmup_steps`, `cooldown` and `ema_decay`.
     """
 
     name: ClassVar[str]
     fixed_settings: ClassVar[tuple[str, ...]]  # those that stored weights depend on
     start_settings: ClassVar[tuple[str, ...]]  # those that only a new run can choose
+    pipeline: Any
 
     def __init__(self) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)  # the subclass's arguments
+        self._check_schedule()
         self.network, self.pipeline = build(self.name, self.hparams)
         self.average = deepcopy(self.network).requires_grad_(False)
         self.has_weights = False
         self.table_scores, self.box_ap = TableScores(), BoxAP()
         self.summary: dict[str, float] = {}
+
+    def _check_schedule(self) -> None:
+        if min(self.hparams[name] for name in ("lr", "weight_decay", "warmup_steps")) < 0:
+            raise InputError("lr, weight_decay and warmup_steps must be 0 or more.")
+        if not all(0 <= self.hparams[name] <= 1 for name in ("cooldown", "ema_decay")):
+            raise InputError("cooldown and ema_decay must lie between 0 and 1.")
 
     def load_initial_weights(self) -> None:
         raise NotImplementedError
@@ -63,6 +73,9 @@ class TableModule(LightningModule):
     def parameter_groups(self) -> list[dict[str, Any]]:
         """AdamW's groups, with their full rates. Always the same groups, whatever the rates."""
         raise NotImplementedError
+
+    def score_outputs(self, batch: Batch, recognitions: list[Recognition]) -> None:
+        """Update the metrics that only this model has. Every `Metric` attribute is logged."""
 
     def initialize(self, state: dict[str, Tensor] | None = None) -> None:
         """Start from `state`, or from the weights that the settings name."""
@@ -81,6 +94,7 @@ class TableModule(LightningModule):
     def use_protocol(self, protocol: ProtocolName) -> None:
         """Build and score tables by this protocol's rules."""
         self.table_scores = TableScores(protocol)
+        self.pipeline = replace(self.pipeline, rules=PROTOCOLS[protocol].grid)
 
     def setup(self, stage: str) -> None:
         if (
@@ -167,6 +181,7 @@ class TableModule(LightningModule):
             [sample.objects for sample in batch.samples],
             [result.score.complex for result in results],
         )
+        self.score_outputs(batch, recognitions)
         return results
 
     def test_step(self, batch: Batch, batch_idx: int) -> list[Evaluated]:  # type: ignore[override]
@@ -182,9 +197,11 @@ class TableModule(LightningModule):
         self._log_scores("test")
 
     def _log_scores(self, stage: str) -> None:
-        values = self.table_scores.compute() | self.box_ap.compute()
-        self.table_scores.reset()
-        self.box_ap.reset()
+        values: dict[str, Tensor] = {}
+        for metric in self.children():
+            if isinstance(metric, Metric):
+                values |= metric.compute()
+                metric.reset()
         self.summary = {name: int(v) if name.startswith("tables") else float(v) for name, v in values.items()}
         for name, value in self.summary.items():
             self.log(

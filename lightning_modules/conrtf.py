@@ -1,7 +1,6 @@
 """ConRTF's LightningModule."""
 
 import logging
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +16,6 @@ from tsrlab.conrtf.pretrained import initialize
 from tsrlab.conrtf.sizes import SIZES, SizeName
 from tsrlab.errors import InputError
 from tsrlab.lightning_modules.base import TableModule
-from tsrlab.metrics.protocols import PROTOCOLS, ProtocolName
 from tsrlab.sample import Label
 
 log = logging.getLogger(__name__)
@@ -72,12 +70,10 @@ class ConRTF(TableModule):
         cooldown: float = 0.0,
         ema_decay: float = 0.9999,
     ) -> None:
-        if queries < 1 or min(denoising, lr, backbone_lr, weight_decay, warmup_steps) < 0:
-            raise InputError("queries must be 1 or more, and denoising, rates and warmup_steps 0 or more.")
+        if queries < 1 or min(denoising, backbone_lr) < 0:
+            raise InputError("queries must be 1 or more, and denoising and backbone_lr 0 or more.")
         if any(line_queries) and min(line_queries) < 1:
             raise InputError("line_queries needs both rows and columns, such as [48, 24], or is [0, 0].")
-        if not (0 <= cooldown <= 1 and 0 <= ema_decay <= 1):
-            raise InputError("cooldown and ema_decay must lie between 0 and 1.")
         super().__init__()
         self.criterion = Criterion(SIZES[size].reg_scale, 1 if efl_ratio == "aspect" else efl_ratio)
         if not denoising:
@@ -85,10 +81,6 @@ class ConRTF(TableModule):
 
     def load_initial_weights(self) -> None:
         initialize(self.network, self.hparams["init"])
-
-    def use_protocol(self, protocol: ProtocolName) -> None:
-        super().use_protocol(protocol)
-        self.pipeline = replace(self.pipeline, rules=PROTOCOLS[protocol].grid)
 
     def on_train_start(self) -> None:
         super().on_train_start()

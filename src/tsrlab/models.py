@@ -19,7 +19,19 @@ def _conrtf(settings: Settings) -> tuple[nn.Module, TablePipeline]:
     return network, Pipeline(tuple(settings["image_size"]), settings["threshold"])
 
 
-_BUILDERS: dict[str, Callable[[Settings], tuple[nn.Module, TablePipeline]]] = {"conrtf": _conrtf}
+def _ncgm(settings: Settings) -> tuple[nn.Module, TablePipeline]:
+    from tsrlab.ncgm.network import CollaborativeGraph
+    from tsrlab.ncgm.pipeline import Pipeline
+    from tsrlab.ncgm.settings import Design
+
+    design = Design.from_settings(settings)
+    return CollaborativeGraph(design), Pipeline(design, tuple(settings["image_size"]))
+
+
+_BUILDERS: dict[str, Callable[[Settings], tuple[nn.Module, TablePipeline]]] = {
+    "conrtf": _conrtf,
+    "ncgm": _ncgm,
+}
 
 
 def build(model: str, settings: Settings) -> tuple[nn.Module, TablePipeline]:

@@ -3,15 +3,22 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from tsrlab.sample import Objects, Sample
 from tsrlab.table import Table
 
 
 class Recognition(NamedTuple):
-    """A table and, from a detector, the boxes that it was made from."""
+    """A table, and what it was made from.
+
+    links: [3, N, N], from a graph network: whether two of its words share a cell, a row, a column.
+    """
 
     table: Table
-    objects: Objects | None = None
+    objects: Objects
+    links: NDArray[np.bool_] | None = None
 
 
 class TablePipeline(Protocol):
@@ -23,6 +30,6 @@ class TablePipeline(Protocol):
         """Raise `InputError` if the model cannot take this table."""
 
     def inputs(self, samples: Sequence[Sample]) -> Any:
-        """The network's tensors, on the CPU, in a NamedTuple."""
+        """What the network takes, in a NamedTuple. The caller moves any tensors in it to the device."""
 
     def recognize(self, network: Any, inputs: Any, samples: Sequence[Sample]) -> list[Recognition]: ...

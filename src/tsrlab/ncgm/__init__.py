@@ -1,0 +1,1 @@
+"""NCGM: a graph network that tells which words share a cell, a row or a column."""

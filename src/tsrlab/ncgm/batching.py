@@ -1,0 +1,85 @@
+"""Graphs as padded tensors, in groups of like size."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tsrlab.ncgm.graph import Graph, text_height
+from tsrlab.ncgm.layout import describe_layout
+
+# In pairs of nodes: the padding that costs as much as a pass of its own, and the most that a pass holds.
+PASS_COST = {"cpu": 12_000, "cuda": 2_000_000}
+MAX_PAIRS = 4_000_000
+
+
+class Graphs(NamedTuple):
+    """B tables of up to N nodes. What a model does not use is None.
+
+    real: [B, N], false on padding. keys: [B, N, SLOTS, 3]. places: [B, N, 5], outside the table on padding.
+    boxes: [B, N, 4] in text heights. frame: [B, 2], the image's size in the same unit.
+    phrases: [B, N, 2] and layout: [B, N, F], from `describe_layout`.
+    pixels: [B, H, W, 3] and regions: [B, N, 4] in them.
+    ruled_nodes: [B, N, F] and ruled_pairs: [B, F, N, N], from `find_rulings`.
+    """
+
+    real: Tensor
+    keys: Tensor
+    boxes: Tensor
+    frame: Tensor
+    phrases: Tensor | None = None
+    layout: Tensor | None = None
+    pixels: Tensor | None = None
+    regions: Tensor | None = None
+    ruled_nodes: Tensor | None = None
+    ruled_pairs: Tensor | None = None
+    places: Tensor | None = None
+
+
+def groups(graphs: Sequence[Graph], device: torch.device) -> Iterator[list[int]]:
+    """The indices of the graphs that have nodes, such that little of a group is padding."""
+    sizes = [len(graph.boxes) for graph in graphs]
+    group: list[int] = []
+    for index in sorted(np.flatnonzero(sizes).tolist(), key=sizes.__getitem__):
+        pairs = (len(group) + 1) * sizes[index] ** 2
+        padding = len(group) * sizes[index] ** 2 - sum(sizes[member] ** 2 for member in group)
+        if group and (padding > PASS_COST.get(device.type, PASS_COST["cuda"]) or pairs > MAX_PAIRS):
+            yield group
+            group = []
+        group.append(index)
+    if group:
+        yield group
+
+
+def pad(graphs: Sequence[Graph], with_layout: bool, device: torch.device) -> Graphs:
+    fields = [_fields(graph, with_layout) for graph in graphs]
+    return Graphs(**{name: _padded([one[name] for one in fields]).to(device) for name in fields[0]})
+
+
+def _fields(graph: Graph, with_layout: bool) -> dict[str, Any]:
+    unit = text_height(graph.boxes)
+    fields = {
+        "real": np.ones(len(graph.boxes), bool),
+        "keys": graph.keys,
+        "boxes": graph.boxes / unit,
+        "frame": np.array(graph.size, np.float32) / unit,
+        "pixels": graph.pixels,
+        "regions": graph.regions,
+        "places": graph.places,
+    }
+    if with_layout:
+        fields["phrases"], fields["layout"] = describe_layout(graph.boxes / unit)
+    if graph.rulings:
+        fields["ruled_nodes"], fields["ruled_pairs"] = graph.rulings
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _padded(arrays: list[Any]) -> Tensor:
+    padded = np.zeros(
+        (len(arrays), *map(max, zip(*(array.shape for array in arrays), strict=True))), arrays[0].dtype
+    )
+    for target, array in zip(padded, arrays, strict=True):
+        target[tuple(map(slice, array.shape))] = array
+    return torch.from_numpy(padded)

@@ -1,0 +1,99 @@
+"""From noisy relations between words to a table's rows, columns, header and spans."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tsrlab.ncgm.lines import Ranges, find_lines
+from tsrlab.ncgm.relations import Relations, Role
+from tsrlab.sample import Label, Objects
+
+Boxes = NDArray[np.float64]
+SURE = 6.0  # log-odds are capped here, so that no single pair outweighs many
+OVERLAP_BONUS = 4.0
+
+
+def decode(relations: Relations, boxes: Boxes) -> Objects:
+    """boxes: [N, 4], those of the words. The objects tile the table, as an annotation's do."""
+    inside = _inside(_log_odds(relations.roles, Role.OUTSIDE), boxes)
+    if not len(inside):
+        return Objects.annotated([], [])
+    boxes, roles = boxes[inside], relations.roles[inside]
+    same_cell, same_row, same_column = (
+        pairs[inside][:, inside].clip(-SURE, SURE) for pairs in relations.pairs
+    )
+    mates = (same_cell > 0) & (same_row > 0) & (same_column > 0)
+    np.fill_diagonal(mates, True)
+    # A long cell is one witness, not one per word.
+    weights = 1 / mates.sum(1, dtype=np.float32)
+
+    rows = _lines(same_row, boxes[:, 1::2], weights)
+    columns = _lines(same_column, boxes[:, ::2], weights)
+    ys, xs = _edges(rows, boxes[:, 1::2]), _edges(columns, boxes[:, ::2])
+    row_count, column_count = len(ys) - 1, len(xs) - 1
+    header_rows = _best_prefix(np.bincount(rows.first, weights * _log_odds(roles, Role.HEADER), row_count))
+    projected = np.bincount(rows.first, weights * _log_odds(roles, Role.PROJECTED_ROW_HEADER), row_count) > 0
+
+    found = [(Label.TABLE, 0, row_count, 0, column_count)]
+    found += [(Label.ROW, *row, 0, column_count) for row in pairwise(range(row_count + 1))]
+    found += [(Label.COLUMN, 0, row_count, *column) for column in pairwise(range(column_count + 1))]
+    found += [(Label.COLUMN_HEADER, 0, header_rows, 0, column_count)] * (header_rows > 0)
+    sections = [row for row in np.flatnonzero(projected).tolist() if row >= header_rows]
+    found += [(Label.PROJECTED_ROW_HEADER, row, row + 1, 0, column_count) for row in sections]
+    homes = [edges[1:-1].searchsorted(boxes[:, axis::2].mean(1)) for edges, axis in ((ys, 1), (xs, 0))]
+    spans = _spans(rows, columns, np.column_stack(homes), weights)
+    found += [(Label.SPANNING_CELL, *span) for span in spans if span[0] not in sections]
+    labels, top, bottom, left, right = np.array(found).T
+    return Objects.annotated(np.column_stack([xs[left], ys[top], xs[right], ys[bottom]]), labels)
+
+
+def _log_odds(roles: NDArray[np.float32], role: Role) -> NDArray[np.float32]:
+    return (roles[:, role] - np.logaddexp.reduce(np.delete(roles, role, 1), 1)).clip(-SURE, SURE)
+
+
+def _best_prefix(gains: NDArray[np.floating]) -> int:
+    return int(np.append(0, gains.cumsum()).argmax())
+
+
+def _inside(outside_odds: NDArray[np.float32], boxes: Boxes) -> NDArray[np.int64]:
+    """The words in the rectangle that best agrees with their roles, in an order that the input's cannot affect."""
+    inside = np.lexsort(boxes.T)
+    for axis in (1, 0):
+        _, bands = np.unique(boxes[inside, axis::2].sum(1).round(), return_inverse=True)
+        totals = np.append(0, np.bincount(bands, -outside_odds[inside]).cumsum())
+        end = (totals - np.minimum.accumulate(totals)).argmax()
+        inside = inside[(totals[: end + 1].argmin() <= bands) & (bands < end)]
+    return inside
+
+
+def _lines(evidence: NDArray[np.float32], extents: Boxes, weights: NDArray[np.float32]) -> Ranges:
+    """extents: [N, 2]. No line's edge can part two words if each covers the other's centre."""
+    centres = extents.mean(1)
+    covers = (extents[:, :1] < centres) & (centres < extents[:, 1:])
+    evidence[covers & covers.T] += OVERLAP_BONUS
+    return find_lines(evidence, centres, weights)
+
+
+def _edges(ranges: Ranges, extents: Boxes) -> Boxes:
+    """[lines + 1]: the middles of the gaps, but never past a word's centre."""
+    count = ranges.last.max() + 1
+    marks = np.column_stack([extents[:, 1], extents.mean(1), -extents[:, 0], -extents.mean(1)])
+    before, after = np.full((2, count, 2), -np.inf)
+    np.maximum.at(before, ranges.last, marks[:, :2])
+    np.maximum.at(after, ranges.first, marks[:, 2:])
+    (end, last_centre), (start, first_centre) = before[:-1].T, -after[1:].T
+    room = (first_centre - last_centre) / 100
+    inner = ((end + start) / 2).clip(last_centre + room, first_centre - room)
+    return np.concatenate([[extents.min()], inner, [extents.max() + 1e-3]])
+
+
+def _spans(
+    rows: Ranges, columns: Ranges, homes: NDArray[np.int64], weights: NDArray[np.float32]
+) -> list[list[int]]:
+    """Top, bottom, left and right of the spans that most words within them vote for, the best first."""
+    votes = np.column_stack([rows.first, rows.last + 1, columns.first, columns.last + 1])
+    candidates = np.unique(votes[(rows.last > rows.first) | (columns.last > columns.first)], axis=0)
+    within = ((candidates[:, None, ::2] <= homes) & (homes < candidates[:, None, 1::2])).all(2)
+    support = (candidates[:, None] == votes).all(2) @ weights / np.maximum(within @ weights, 1e-6)
+    return candidates[np.argsort(-support, kind="stable")][: (support >= 0.5).sum()].tolist()
