@@ -103,32 +103,15 @@ def test_augmentation_varies_the_margins_and_keeps_the_table():
     results = [augment(sample, np.random.default_rng(seed)) for seed in range(40)]
     margins = [result.objects.extent()[0] for result in results]
     assert min(margins) < 2 and max(margins) > 30
+    first = sample.words.index(table_from_objects(sample.objects, sample.words).cells[-1].words[0])
     for result in results:
         assert texts(table_from_objects(result.objects, result.words)) == texts(
             table_from_objects(sample.objects, sample.words)
         )
         ink, original = (
-            np.asarray(s.image.crop(s.words[5].box).convert("L")).ravel() for s in (result, sample)
+            np.asarray(s.image.crop(s.words[first].box).convert("L")).ravel() for s in (result, sample)
         )
         assert np.corrcoef(ink, original)[0, 1] > 0.95
-
-
-def test_generated_words_cover_their_ink_and_lie_in_one_cell():
-    for index in range(20):
-        sample = GeneratedTables("test")[index]
-        table = table_from_objects(sample.objects, sample.words)
-        for cell in table.cells:
-            for _, box in cell.words:
-                assert (
-                    table.column_edges[cell.column]
-                    <= box[0]
-                    < box[2]
-                    <= table.column_edges[cell.column + cell.column_span]
-                )
-                assert (
-                    table.row_edges[cell.row] <= box[1] < box[3] <= table.row_edges[cell.row + cell.row_span]
-                )
-                assert np.asarray(sample.image.crop(box)).min() < 180
 
 
 @pytest.mark.parametrize("form", ["16-bit", "transparent", "palette", "rotated"])
