@@ -1,13 +1,18 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
+import openpyxl
 import pytest
+from lxml import html as lxml_html
+from markdown_it import MarkdownIt
 
 from helpers import text_table, texts
-from tsrlab import Cell, InputError, Table
+from tsrlab import Cell, InputError, Table, Word
 from tsrlab.data_modules.generated import GeneratedTables
 from tsrlab.grid import table_from_objects
+from tsrlab.table import Source
 
 STACKED = Table(
     (
@@ -79,6 +84,81 @@ def test_json_is_lossless_and_html_keeps_the_structure():
         assert [cell[:6] for cell in Table.from_html(table.to_html()).cells] == [
             cell[:6] for cell in table.cells
         ]
+
+
+def test_json_keeps_the_source_the_confidence_and_the_warnings():
+    source = Source("a.pdf", 3, (612.0, 792.0), "pt", 90)
+    table = replace(STACKED, confidence=0.25, warnings=("Look.",), source=source)
+    read = Table.from_json(table.to_json())
+    assert (read, read.source) == (table, source)
+
+
+def test_json_of_version_1_opens_whole():
+    written = (
+        '{"format": "tsrlab-table", "version": 1, "row_edges": [0.0, 9.0], "column_edges": [0.0, 5.0, 9.5], '
+        '"cells": [{"row": 0, "column": 0, "row_span": 1, "column_span": 2, "text": "b a", "header": true, '
+        '"projected_row_header": false, "box": [1.0, 1.0, 8.0, 8.0], "words": [{"text": "b", "bbox": '
+        '[5.0, 1.0, 8.0, 8.0]}, {"text": "a", "bbox": [1.0, 1.0, 4.0, 8.0]}]}], '
+        '"unassigned": [{"text": "Note", "bbox": [0.0, 10.0, 9.0, 19.0]}]}'
+    )
+    words = Word("b", (5, 1, 8, 8)), Word("a", (1, 1, 4, 8))
+    cell = Cell(0, 0, 1, 2, "b a", True, False, (1, 1, 8, 8), words)
+    assert Table.from_json(written) == Table((cell,), (0, 9), (0, 5, 9.5), (Word("Note", (0, 10, 9, 19)),))
+
+
+def sheet_of(table):
+    return openpyxl.load_workbook(io.BytesIO(table.to_xlsx())).active
+
+
+def test_xlsx_merges_spans_and_shares_the_header_rule():
+    sheet = sheet_of(STACKED)
+    assert {str(cells) for cells in sheet.merged_cells.ranges} == {"A1:A2", "B1:C1"}
+    assert list(sheet.values)[:2] == [("Item", "Year", None), (None, "A", "B")]
+    assert [cell.font.bold for cell in sheet["B"]] == [True, True, False]
+
+
+def test_xlsx_makes_numbers_only_of_what_it_can_show_unchanged():
+    (row,) = sheet_of(
+        text_table(["-3.2", "1.50", "−4", "0", "007", "1,234", "1e5", "4" * 16, "1.", "٣"])
+    ).rows
+    assert [cell.value for cell in row] == [-3.2, 1.5, -4, 0, "007", "1,234", "1e5", "4" * 16, "1.", "٣"]
+    assert [cell.number_format for cell in row[:3]] == ["0.0", "0.00", "0"]
+    with pytest.raises(InputError, match="32,767"):
+        text_table(["a" * 40_000]).to_xlsx()
+
+
+def shown(html):
+    cells = lxml_html.fromstring(html.replace("<br>", "\n")).findall(".//tbody//td")
+    assert not any(len(cell) for cell in cells), "text became markup"
+    return [cell.text for cell in cells]
+
+
+def test_awkward_text_survives_every_writer():
+    awkward = [
+        "<script>x()</script>",
+        "a|b",
+        "a\\|b",
+        "two\nlines",
+        "007",
+        "=1+1",
+        "{=A1}",
+        "<r><b></r>",
+        "*a* &lt;",
+    ]
+    table = text_table(awkward)
+    assert shown(table.to_html()) == awkward
+    assert shown(MarkdownIt().enable("table").render(table.to_markdown())) == awkward
+    assert [text.removeprefix("'") for text in next(csv.reader(io.StringIO(table.to_csv())))] == awkward
+    assert [(cell.value, cell.data_type) for cell in sheet_of(table)[1]] == [(text, "s") for text in awkward]
+    assert table.to_dataframe().iloc[0].tolist() == texts(Table.from_json(table.to_json()))[0] == awkward
+
+
+def test_span_text_can_be_repeated():
+    assert STACKED.to_csv().splitlines()[:2] == ["Item,Year,", ",A,B"]
+    assert STACKED.to_csv(repeat_spans=True).splitlines()[:2] == ["Item,Year,Year", "Item,A,B"]
+    body = Table((Cell(0, 0, row_span=2, text="a"), Cell(0, 1, text="1"), Cell(1, 1, text="2")))
+    assert body.to_dataframe(repeat_spans=True).to_numpy().tolist() == [["a", "1"], ["a", "2"]]
+    assert body.to_markdown(repeat_spans=True).endswith("| a | 1 |\n| a | 2 |\n")
 
 
 def test_json_of_a_later_version_is_refused():

@@ -1,6 +1,6 @@
 """`Table`: what the truth, every model and parsed HTML become, and all that metrics and writers know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,6 +30,19 @@ class Cell(NamedTuple):
     words: tuple[Word, ...] = ()
 
 
+class Source(NamedTuple):
+    """The page that a table is from. `size` and all coordinates are in `unit`: "px", or "pt" in a PDF.
+
+    `rotation` is the clockwise turn, in degrees, that sets the table upright.
+    """
+
+    file: str
+    page: int
+    size: tuple[float, float]
+    unit: str
+    rotation: int = 0
+
+
 def check_size(rows: int, columns: int) -> None:
     if max(rows, 1) * max(columns, 1) > MAX_SLOTS:
         raise InputError(
@@ -42,8 +55,10 @@ def check_size(rows: int, columns: int) -> None:
 class Table:
     """A grid in which every slot belongs to exactly one cell. Cells are kept in reading order.
 
-    Edges are in image pixels, one more than there are rows or columns, or none if there was no image.
+    There is one more edge than there are rows or columns, or none if there was no image. Boxes lie on the
+    page as it is shown, and edges on the page once the source's rotation has set the table upright.
     `confidence` is a model's own estimate, from 0 to 1, and None for a table that no model made.
+    `warnings` say what to check before trusting the table.
     """
 
     cells: tuple[Cell, ...] = ()
@@ -51,6 +66,8 @@ class Table:
     column_edges: tuple[float, ...] = ()
     unassigned: tuple[Word, ...] = ()
     confidence: float | None = None
+    warnings: tuple[str, ...] = ()
+    source: Source | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cells", tuple(sorted(self.cells, key=lambda cell: cell[:2])))
@@ -128,17 +145,22 @@ class Table:
 
         return write_json(self)
 
-    def to_csv(self) -> str:
+    def to_csv(self, repeat_spans: bool = False) -> str:
         from tsrlab.formats.flat import write_csv
 
-        return write_csv(self)
+        return write_csv(self, repeat_spans)
 
-    def to_markdown(self) -> str:
+    def to_markdown(self, repeat_spans: bool = False) -> str:
         from tsrlab.formats.flat import write_markdown
 
-        return write_markdown(self)
+        return write_markdown(self, repeat_spans)
 
-    def to_dataframe(self) -> "DataFrame":
+    def to_dataframe(self, repeat_spans: bool = False) -> "DataFrame":
         from tsrlab.formats.flat import write_dataframe
 
-        return write_dataframe(self)
+        return write_dataframe(self, repeat_spans)
+
+    def to_xlsx(self) -> bytes:
+        from tsrlab.formats.xlsx import write_xlsx
+
+        return write_xlsx(self)

@@ -25,23 +25,34 @@ class Word(NamedTuple):
 def words_from_records(records: Iterable[Mapping[str, Any]], origin: str) -> tuple[Word, ...]:
     """Read `{"text", "bbox"}` records, ordered by PubTables-1M's block, line and span numbers if given."""
     try:
-        ordered = sorted(
-            records, key=lambda r: (r.get("block_num", 0), r.get("line_num", 0), r.get("span_num", 0))
-        )
+        ordered = sorted(records, key=place_in_text)
         return tuple(Word(_text(record["text"]), _box(*record["bbox"])) for record in ordered)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         raise InputError(
             f"{origin}: not a list of words ({type(error).__name__}: {error}). "
             'Give each word as {"text": "...", "bbox": [x0, y0, x1, y1]}, in pixels.'
         ) from error
 
 
-def words_from_json(content: bytes, origin: str) -> tuple[Word, ...]:
+def place_in_text(record: Mapping[str, Any]) -> tuple[int, int, int]:
+    return record.get("block_num", 0), record.get("line_num", 0), record.get("span_num", 0)
+
+
+def word_records(words: Iterable[Word]) -> list[dict[str, Any]]:
+    return [{"text": text, "bbox": box} for text, box in words]
+
+
+def records_from_json(content: bytes, origin: str) -> Any:
+    """The list of words, which Table Transformer also takes under the key "words"."""
     try:
         records = json.loads(content)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{origin}: not valid JSON ({error}). Save it again as a JSON list.") from error
-    return words_from_records(records, origin)
+    return records.get("words", records) if isinstance(records, dict) else records
+
+
+def words_from_json(content: bytes, origin: str) -> tuple[Word, ...]:
+    return words_from_records(records_from_json(content, origin), origin)
 
 
 def _text(value: object) -> str:

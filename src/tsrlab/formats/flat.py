@@ -1,4 +1,4 @@
-"""Formats without spans. A spanning cell's text stands in its first slot, and its other slots are blank."""
+"""Formats without spans. A spanning cell's text stands in its first slot, or with `repeat_spans` in all."""
 
 import csv
 import io
@@ -14,7 +14,9 @@ _SIGNED_NUMBER = re.compile(r"[+-][ $€£]*[\d.,' ]*([eE][+-]?\d+)? ?%?")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$]")
 
 
-def _slots(table: Table) -> list[list[str]]:
+def _slots(table: Table, repeat_spans: bool) -> list[list[str]]:
+    if repeat_spans:
+        return [[table.cells[owner].text for owner in row] for row in table.owners.tolist()]
     rows, columns = table.shape
     slots = [[""] * columns for _ in range(rows)]
     for cell in table.cells:
@@ -22,9 +24,9 @@ def _slots(table: Table) -> list[list[str]]:
     return slots
 
 
-def write_csv(table: Table) -> str:
+def write_csv(table: Table, repeat_spans: bool) -> str:
     output = io.StringIO()
-    csv.writer(output).writerows([defuse(text) for text in row] for row in _slots(table))
+    csv.writer(output).writerows([defuse(text) for text in row] for row in _slots(table, repeat_spans))
     return output.getvalue()
 
 
@@ -42,18 +44,20 @@ def _column_names(table: Table) -> list[str]:
     ]
 
 
-def write_dataframe(table: Table) -> "DataFrame":
+def write_dataframe(table: Table, repeat_spans: bool) -> "DataFrame":
     from pandas import DataFrame
 
     names = _column_names(table) if table.header_rows else None
-    return DataFrame(_slots(table)[table.header_rows :], columns=names, dtype=str)
+    return DataFrame(_slots(table, repeat_spans)[table.header_rows :], columns=names, dtype=str)
 
 
-def write_markdown(table: Table) -> str:
+def write_markdown(table: Table, repeat_spans: bool) -> str:
     if not table.cells:
         return ""
     header = _column_names(table)
-    rows = [[_escape(text) for text in row] for row in (header, *_slots(table)[table.header_rows :])]
+    rows = [
+        [_escape(text) for text in row] for row in (header, *_slots(table, repeat_spans)[table.header_rows :])
+    ]
     rows.insert(1, ["---"] * len(header))
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
