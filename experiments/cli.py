@@ -12,18 +12,22 @@ from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from lightning.pytorch.loggers import Logger
 
+from tsrlab.data_modules.documents import DocumentDataModule
 from tsrlab.data_modules.tables import TableDataModule
+from tsrlab.documents.outputs import Outputs
 from tsrlab.errors import InputError
+from tsrlab.experiments import predict
 from tsrlab.experiments.arguments import Expanded, absolute_sources, expand
 from tsrlab.experiments.loggers import CsvLog, RunWandbLogger
 from tsrlab.experiments.run_folder import choose_folder
 from tsrlab.hardware import has_fast_bfloat16, reuse_freed_memory
-from tsrlab.lightning_modules import ConRTF  # noqa: F401  (lets `--model ConRTF` find it)
+from tsrlab.lightning_modules import NCGM, ConRTF  # noqa: F401  (lets `--model NAME` find them)
 from tsrlab.lightning_modules.base import TableModule
 from tsrlab.lightning_modules.checkpoints import RunCheckpoints
 from tsrlab.lightning_modules.pictures import Pictures
+from tsrlab.lightning_modules.predictor import Predictor
 from tsrlab.lightning_modules.throughput import Throughput
-from tsrlab.lightning_modules.writers import Format, ScoreWriter, TableWriter
+from tsrlab.lightning_modules.writers import ScoreWriter
 from tsrlab.metrics.protocols import ProtocolName
 from tsrlab.metrics.report import print_scores
 from tsrlab.weights import read_checkpoint
@@ -36,10 +40,6 @@ TRAINER_DEFAULTS = {
     "log_every_n_steps": 20,
     "use_distributed_sampler": False,
     "enable_model_summary": False,
-}
-ADVICE = {
-    "no words": "had no words, so their cells are empty. Put <name>_words.json beside each image",
-    "no table": "showed no table. Crop each image to one table, or lower --model.threshold",
 }
 
 
@@ -71,7 +71,7 @@ class TableCLI(LightningCLI):
         self.exit_status = 0
         super().__init__(
             TableModule,
-            TableDataModule,
+            DocumentDataModule if expanded.args[0] == "predict" else TableDataModule,
             save_config_callback=SaveRunConfig,
             save_config_kwargs={"cli": self},
             trainer_defaults=TRAINER_DEFAULTS,
@@ -102,7 +102,7 @@ class TableCLI(LightningCLI):
         if subcommand in ("validate", "test"):
             parser.add_argument("--protocol", type=ProtocolName, default="default", help="How to score.")
         if subcommand == "predict":
-            parser.add_argument("--format", type=Format, default="html", help="The form of the tables.")
+            predict.add_arguments(parser)
         self._subcommand_method_arguments[subcommand] = []
         return parser
 
@@ -179,8 +179,10 @@ class TableCLI(LightningCLI):
     def _callbacks(self, saves: bool) -> list[Callback]:
         options = self.options
         if self.subcommand == "predict":
-            self.table_writer = TableWriter(self.folder, options.format)
-            return [self.table_writer]
+            formats: Any = [options.format] if isinstance(options.format, str) else options.format
+            self.outputs = Outputs(self.folder, formats, options.repeat_spans)
+            self.outputs.refuse_to_replace_labels()
+            return []
         callbacks: list[Callback] = []
         if options.pictures > 0:
             callbacks.append(Pictures(self.folder / "pictures", options.pictures))
@@ -248,21 +250,11 @@ class TableCLI(LightningCLI):
             log.info("Scores, predictions and pictures are in %s", self.folder)
             print_scores(self.score_writer.summary)
 
-    def predict(self, model: TableModule, datamodule: TableDataModule) -> None:
-        self.trainer.predict(model, datamodule=datamodule, return_predictions=False)
-        if not self.trainer.is_global_zero:
-            return
-        outcomes = self.table_writer.outcomes
-        failures = [message for outcome, message in outcomes if outcome == "failed"]
-        log.info("Wrote %d tables to %s", len(outcomes) - len(failures), self.folder)
-        for kind, advice in ADVICE.items():
-            if ids := [id for outcome, id in outcomes if outcome == kind]:
-                log.warning(
-                    "%d images %s: %s", len(ids), advice, ", ".join(ids[:10]) + ", ..." * (len(ids) > 10)
-                )
-        for failure in failures:
-            log.error("Failed: %s", failure)
-        self.exit_status = int(bool(failures))
+    def predict(self, model: TableModule, datamodule: DocumentDataModule) -> None:
+        predictor = Predictor(model, self.outputs)
+        self.trainer.predict(predictor, datamodule=datamodule, return_predictions=False)
+        if self.trainer.is_global_zero:
+            self.exit_status = predict.report(predictor.outcomes, datamodule.failures, self.folder)
 
 
 def run(args: list[str]) -> int:
@@ -275,4 +267,4 @@ def run(args: list[str]) -> int:
         "ended before the epoch ended",
     ):
         warnings.filterwarnings("ignore", f".*{advice}")
-    return TableCLI(expand(args)).exit_status
+    return TableCLI(expand(predict.join_formats(args) if args[0] == "predict" else args)).exit_status

@@ -193,14 +193,13 @@ def test_predict_and_recognizer_agree_and_one_bad_file_stops_nothing(trained, tm
     flags = [
         "--data.source",
         tmp_path / "in",
-        "--data.max_device_batch=1",
         "--format=json",
         "--out",
         tmp_path / "out",
     ]
     assert run_cli("predict", "--ckpt_path", trained / "best.ckpt", *flags) == 1
     messages = capsys.readouterr().err
-    assert "broken.jpg: not a readable image" in messages and "1 images had no words" in messages
+    assert "broken.jpg: not a readable image" in messages and "Check b/same.png: No words" in messages
 
     recognize = Recognizer.load(trained / "best.ckpt")
     table = recognize(tmp_path / "in/a/same.png", words=word_records(sample.words))

@@ -15,9 +15,10 @@ from tsrlab.conrtf.network import DFine
 from tsrlab.errors import InputError
 from tsrlab.grid import GridRules, table_from_objects
 from tsrlab.recognition import Recognition
-from tsrlab.sample import Objects, Sample
+from tsrlab.sample import Label, Objects, Sample
 
 DETECTIONS = 300
+LINE_PIXELS = 14  # of the network's input, per line of text; rows that are thinner than this run together
 
 
 class Inputs(NamedTuple):
@@ -67,5 +68,16 @@ class Pipeline:
             objects = Objects(*arrays)
             objects = replace(objects, boxes=objects.boxes * (sample.image.size * 2))
             table = table_from_objects(objects, sample.words, self.threshold, self.rules)
-            recognitions.append(Recognition(table, objects))
+            recognitions.append(Recognition(replace(table, confidence=self._confidence(objects)), objects))
         return recognitions
+
+    def capacity(self, network: DFine) -> tuple[int, int]:
+        """The most lines of text and columns that one pass can be trusted with."""
+        rows, columns = network.selection.lines
+        queries = min(network.queries, DETECTIONS)
+        return min(self.image_size[0] // LINE_PIXELS, rows or queries // 2), columns or queries // 4
+
+    def _confidence(self, objects: Objects) -> float:
+        """The score of the least sure box that the table rests on."""
+        used = objects.scores[(objects.scores >= self.threshold) & (objects.labels != Label.TABLE)]
+        return float(used.min()) if len(used) else 0.0

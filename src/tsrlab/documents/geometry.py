@@ -57,5 +57,25 @@ def union(boxes: Iterable[Box]) -> Box:
     return min(lefts), min(tops), max(rights), max(bottoms)
 
 
+def area(box: Box) -> float:
+    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
+
+
+def shared_area(one: Box, other: Box) -> float:
+    return area((max(one[0], other[0]), max(one[1], other[1]), min(one[2], other[2]), min(one[3], other[3])))
+
+
+def grown(box: Box, margin: float) -> Box:
+    return box[0] - margin, box[1] - margin, box[2] + margin, box[3] + margin
+
+
+def turned_size(size: Size, turns: int) -> Size:
+    return (size[1], size[0]) if turns % 2 else size
+
+
+def words_inside(words: Iterable[Word], window: Box) -> tuple[Word, ...]:
+    return tuple(word for word in words if holds_centre(window, word.box))
+
+
 def holds_centre(window: Box, box: Box) -> bool:
     return window[0] <= (box[0] + box[2]) / 2 <= window[2] and window[1] <= (box[1] + box[3]) / 2 <= window[3]

@@ -1,5 +1,6 @@
 """Words from pixels, by RapidOCR. Its models come inside its package, so nothing is downloaded."""
 
+import os
 from functools import cache
 from typing import Any
 
@@ -12,7 +13,8 @@ from tsrlab.words import Word
 
 @cache
 def engine() -> Any:
-    require("onnxruntime", "ocr", "OCR").disable_telemetry_events()
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to its maker
+    require("onnxruntime", "ocr", "OCR")
     settings = {
         "Global.log_level": "error",
         "Global.use_cls": False,  # it turns short numbers upside down

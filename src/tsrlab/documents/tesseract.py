@@ -14,7 +14,9 @@ LINE_HEIGHT = 1.2  # a font's, over the ink of a line with ascenders and descend
 
 def words_from_tsv(content: bytes, origin: str, size: Size, page: int = 1) -> tuple[Word, ...]:
     """One page's words, scaled to `size` from the size that Tesseract saw, and as high as their line."""
-    seen, line, words = None, None, []
+    seen: Size | None = None
+    line = None
+    words: list[tuple[Word, Box]] = []
     try:
         text = io.StringIO(content.decode("utf-8-sig"), newline="")
         for row in csv.DictReader(text, delimiter="\t", quoting=csv.QUOTE_NONE):
@@ -36,13 +38,13 @@ def words_from_tsv(content: bytes, origin: str, size: Size, page: int = 1) -> tu
         ) from error
     if not (seen or words):
         raise InputError(f"{origin}: it has no page {page}. Run Tesseract on the whole document.")
-    width, height = seen or size
-    if min(width, height) <= 0 or abs(width * size[1] / (height * size[0]) - 1) > 0.02:
+    seen = seen or size
+    if min(seen) <= 0 or abs(seen[0] * size[1] / (seen[1] * size[0]) - 1) > 0.02:
         raise InputError(
-            f"{origin}: it is of a page of {width} x {height} pixels, which is not the shape of this one, "
+            f"{origin}: it is of a page of {seen[0]} x {seen[1]} pixels, which is not the shape of this one, "
             f"{size[0]:.0f} x {size[1]:.0f}. Run Tesseract on the same upright image."
         )
-    return View((0, 0, width, height), size).words(_at_line_height(words))
+    return View((0, 0, *seen), size).words(_at_line_height(words))
 
 
 def _at_line_height(words: list[tuple[Word, Box]]) -> list[Word]:

@@ -1,0 +1,90 @@
+"""From a region to its table, for `predict` and `Recognizer` alike."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
+
+from tsrlab.documents.doubts import WHERE_WORDS_COME_FROM, doubts
+from tsrlab.documents.geometry import View, turned_size
+from tsrlab.documents.ink import ink_box
+from tsrlab.documents.pieces import in_pieces, text_bands
+from tsrlab.documents.reading_order import in_reading_order, runs_sideways
+from tsrlab.documents.regions import Region
+from tsrlab.errors import InputError
+from tsrlab.recognition import TablePipeline
+from tsrlab.sample import Sample
+from tsrlab.table import Cell, Table
+
+
+@runtime_checkable
+class Limited(Protocol):
+    """A pipeline that cannot see from its input whether a table is too large for it."""
+
+    def capacity(self, network: Any) -> tuple[int, int]:
+        """The most lines of text and columns that one pass can be trusted with."""
+
+
+class Result(NamedTuple):
+    """The same table in the pixels of the region's picture and in the coordinates of its page."""
+
+    region: Region
+    in_picture: Table
+    table: Table
+
+
+def recognize_region(
+    region: Region, pipeline: TablePipeline, network: nn.Module, device: torch.device
+) -> Result:
+    """The caller chooses the precision and turns gradients off."""
+
+    def run(sample: Sample) -> Table:
+        inputs = tree_map_only(Tensor, lambda tensor: tensor.to(device), pipeline.inputs([sample]))
+        return pipeline.recognize(network, inputs, [sample])[0].table
+
+    sample = region.sample
+    if pipeline.needs_words and not sample.words:
+        raise InputError(f"it has no words, and this model needs them. {WHERE_WORDS_COME_FROM}")
+    pipeline.check(sample)
+    most_lines, most_columns = pipeline.capacity(network) if isinstance(pipeline, Limited) else (None, None)
+    if not sample.words and not ink_box(sample.image):
+        table = Table()
+    elif most_lines and len(bands := text_bands(sample)) > most_lines:
+        table = in_pieces(sample, bands, most_lines, run)
+    else:
+        table = run(sample)
+    table = replace(table, warnings=(*table.warnings, *doubts(table, region, most_columns)))
+    return Result(region, table, _on_page(table, region))
+
+
+def _on_page(table: Table, region: Region) -> Table:
+    view, originals = region.view, region.originals
+    places = {word: place for place, word in enumerate(originals)}
+
+    def cell_on_page(cell: Cell) -> Cell:
+        ordered = list(cell.words)
+        if len(ordered) > 1 and not region.numbered:
+            ordered = (
+                sorted(ordered, key=places.__getitem__)
+                if runs_sideways(ordered)
+                else in_reading_order(ordered)
+            )
+        return cell._replace(
+            text=" ".join(word.text for word in ordered).strip(),
+            box=cell.box and view.to_page(cell.box),
+            words=tuple(originals[word] for word in ordered),
+        )
+
+    size = region.source.size
+    upright = View((0, 0, *size), turned_size(size, view.turns), view.turns)
+    window = View(upright.from_page(view.window), view.size)
+    return replace(
+        table,
+        cells=tuple(map(cell_on_page, table.cells)),
+        row_edges=tuple(window.to_page((0, edge, 0, edge))[1] for edge in table.row_edges),
+        column_edges=tuple(window.to_page((edge, 0, edge, 0))[0] for edge in table.column_edges),
+        unassigned=tuple(originals[word] for word in table.unassigned),
+        source=region.source,
+    )
