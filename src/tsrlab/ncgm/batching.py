@@ -13,6 +13,12 @@ from tsrlab.ncgm.layout import describe_layout
 # In pairs of nodes: the padding that costs as much as a pass of its own, and the most that a pass holds.
 PASS_COST = {"cpu": 12_000, "cuda": 2_000_000}
 MAX_PAIRS = 4_000_000
+SIZE_STEP = 16
+NODE_AXES = {
+    "frame": (),
+    "pixels": (),
+    "ruled_pairs": (1, 2),
+}  # of the fields whose first axis is not the one
 
 
 class Graphs(NamedTuple):
@@ -40,7 +46,7 @@ class Graphs(NamedTuple):
 
 def groups(graphs: Sequence[Graph], device: torch.device) -> Iterator[list[int]]:
     """The indices of the graphs that have nodes, such that little of a group is padding."""
-    sizes = [len(graph.boxes) for graph in graphs]
+    sizes = [padded_size(graph) for graph in graphs]
     group: list[int] = []
     for index in sorted(np.flatnonzero(sizes).tolist(), key=sizes.__getitem__):
         pairs = (len(group) + 1) * sizes[index] ** 2
@@ -53,9 +59,22 @@ def groups(graphs: Sequence[Graph], device: torch.device) -> Iterator[list[int]]
         yield group
 
 
+def padded_size(graph: Graph) -> int:
+    """Kernels are built per shape, so there should be few shapes."""
+    return -(-len(graph.boxes) // SIZE_STEP) * SIZE_STEP
+
+
 def pad(graphs: Sequence[Graph], with_layout: bool, device: torch.device) -> Graphs:
+    size = max(map(padded_size, graphs))
     fields = [_fields(graph, with_layout) for graph in graphs]
-    return Graphs(**{name: _padded([one[name] for one in fields]).to(device) for name in fields[0]})
+    tensors = {}
+    for name, first in fields[0].items():
+        shape = [size if axis in NODE_AXES.get(name, (0,)) else side for axis, side in enumerate(first.shape)]
+        padded = np.zeros((len(graphs), *shape), first.dtype)
+        for target, one in zip(padded, fields, strict=True):
+            target[tuple(map(slice, one[name].shape))] = one[name]
+        tensors[name] = torch.from_numpy(padded).to(device)
+    return Graphs(**tensors)
 
 
 def _fields(graph: Graph, with_layout: bool) -> dict[str, Any]:
@@ -74,12 +93,3 @@ def _fields(graph: Graph, with_layout: bool) -> dict[str, Any]:
     if graph.rulings:
         fields["ruled_nodes"], fields["ruled_pairs"] = graph.rulings
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _padded(arrays: list[Any]) -> Tensor:
-    padded = np.zeros(
-        (len(arrays), *map(max, zip(*(array.shape for array in arrays), strict=True))), arrays[0].dtype
-    )
-    for target, array in zip(padded, arrays, strict=True):
-        target[tuple(map(slice, array.shape))] = array
-    return torch.from_numpy(padded)

@@ -12,6 +12,7 @@ from tsrlab.sample import Label, Objects
 Boxes = NDArray[np.float64]
 SURE = 6.0  # log-odds are capped here, so that no single pair outweighs many
 OVERLAP_BONUS = 4.0
+ROW_SPAN_COST, COLUMN_SPAN_COST = 0.7, 1.5
 
 
 def decode(relations: Relations, boxes: Boxes) -> Objects:
@@ -28,8 +29,8 @@ def decode(relations: Relations, boxes: Boxes) -> Objects:
     # A long cell is one witness, not one per word.
     weights = 1 / mates.sum(1, dtype=np.float32)
 
-    rows = _lines(same_row, boxes[:, 1::2], weights)
-    columns = _lines(same_column, boxes[:, ::2], weights)
+    rows = _lines(same_row, boxes[:, 1::2], weights, ROW_SPAN_COST)
+    columns = _lines(same_column, boxes[:, ::2], weights, COLUMN_SPAN_COST)
     ys, xs = _edges(rows, boxes[:, 1::2]), _edges(columns, boxes[:, ::2])
     row_count, column_count = len(ys) - 1, len(xs) - 1
     header_rows = _best_prefix(np.bincount(rows.first, weights * _log_odds(roles, Role.HEADER), row_count))
@@ -67,12 +68,12 @@ def _inside(outside_odds: NDArray[np.float32], boxes: Boxes) -> NDArray[np.int64
     return inside
 
 
-def _lines(evidence: NDArray[np.float32], extents: Boxes, weights: NDArray[np.float32]) -> Ranges:
+def _lines(evidence: NDArray[np.float32], extents: Boxes, weights: NDArray[np.float32], span_cost: float) -> Ranges:
     """extents: [N, 2]. No line's edge can part two words if each covers the other's centre."""
     centres = extents.mean(1)
     covers = (extents[:, :1] < centres) & (centres < extents[:, 1:])
     evidence[covers & covers.T] += OVERLAP_BONUS
-    return find_lines(evidence, centres, weights)
+    return find_lines(evidence, centres, weights, span_cost)
 
 
 def _edges(ranges: Ranges, extents: Boxes) -> Boxes:

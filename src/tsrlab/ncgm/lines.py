@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
-LINE_COST, SPAN_COST = 0.5, 0.5
+LINE_COST = 0.5
 # A span can explain a related pair, and only a cut can explain an unrelated one, so the search starts wary.
-FIRST_TRUST = 0.1
+WARINESS = 10
 ROUNDS = 2
 
 
@@ -26,21 +26,22 @@ class Ranges(NamedTuple):
     last: Ints
 
 
-def find_lines(evidence: Floats, centres: NDArray[np.float64], weights: Floats) -> Ranges:
+def find_lines(evidence: Floats, centres: NDArray[np.float64], weights: Floats, span_cost: float) -> Ranges:
     """evidence: [N, N] symmetric log-odds. centres: [N], along the axis. weights: [N]."""
     order = np.argsort(centres, kind="stable")
     weights = weights[order]
     evidence = evidence[order][:, order] * weights
     evidence *= weights[:, None]
     np.fill_diagonal(evidence, 0)
-    wary = np.minimum(evidence, FIRST_TRUST * evidence)
+    tolls = span_cost * weights  # what each word pays per cut that it crosses
+    wary = np.minimum(evidence, WARINESS * evidence)
     homes = _partition(wary, can_cut=np.diff(centres[order], prepend=-np.inf) > 0)
-    first, last = _reach_back(wary, homes, homes, weights), _reach(wary, homes, homes, weights)
+    first, last = _reach_back(wary, homes, homes, tolls), _reach(wary, homes, homes, tolls)
     del wary
     for _ in range(ROUNDS):
-        last = _reach(evidence, homes, first, weights)
-        first = _reach_back(evidence, homes, last, weights)
-        homes, first, last = _drop_weak_cuts(evidence, weights, np.stack([homes, first, last]))
+        last = _reach(evidence, homes, first, tolls)
+        first = _reach_back(evidence, homes, last, tolls)
+        homes, first, last = _drop_weak_cuts(evidence, tolls, np.stack([homes, first, last]))
     restore = np.argsort(order)
     return Ranges(first[restore], last[restore])
 
@@ -62,26 +63,26 @@ def _partition(evidence: Floats, can_cut: NDArray[np.bool_]) -> Ints:
     return opens.cumsum() - 1
 
 
-def _reach(evidence: Floats, homes: Ints, firsts: Ints, weights: Floats) -> Ints:
+def _reach(evidence: Floats, homes: Ints, firsts: Ints, tolls: Floats) -> Ints:
     """The best last line of every word, given the first lines of all."""
     lines = np.arange(homes.max() + 1)
-    gains = evidence @ (firsts[:, None] == lines).astype(np.float32) - SPAN_COST * weights[:, None]
+    gains = evidence @ (firsts[:, None] == lines).astype(np.float32) - tolls[:, None]
     gains[lines <= homes[:, None]] = 0
     return np.maximum(gains.cumsum(1).argmax(1), homes)
 
 
-def _reach_back(evidence: Floats, homes: Ints, lasts: Ints, weights: Floats) -> Ints:
+def _reach_back(evidence: Floats, homes: Ints, lasts: Ints, tolls: Floats) -> Ints:
     end = homes.max()
-    return end - _reach(evidence, end - homes, end - lasts, weights)
+    return end - _reach(evidence, end - homes, end - lasts, tolls)
 
 
-def _drop_weak_cuts(evidence: Floats, weights: Floats, lines: Ints) -> Ints:
+def _drop_weak_cuts(evidence: Floats, tolls: Floats, lines: Ints) -> Ints:
     """lines: [3, N], the own, first and last line of each word. Join neighbours while that gains."""
 
     def gain(cut: int) -> float:
         _, first, last = lines
         newly_related = evidence[last == cut][:, first == cut + 1].sum()
-        return newly_related + SPAN_COST * weights[(first <= cut) & (cut < last)].sum() + LINE_COST
+        return newly_related + tolls[(first <= cut) & (cut < last)].sum() + LINE_COST
 
     gains = [gain(cut) for cut in range(lines[0].max())]
     while gains and max(gains) > 0:

@@ -27,7 +27,7 @@ MASKED = -1e4
 class Encoded(NamedTuple):
     """nodes: [B, N, streams * width]. coordinates: [B, N, SEPARATORS].
 
-    features: [B, F, N, N], kept in training only.
+    features: [B, N, N, F], kept in training only.
     """
 
     nodes: Tensor
@@ -82,7 +82,7 @@ class CollaborativeGraph(nn.Module):
         between = PairFeatures(graphs, self.design.relative_geometry)
         if torch.is_grad_enabled():
             features = between(slice(None))
-            return self.attention_bias(features).add_(padding), features
+            return self.attention_bias(features).add_(padding), features.permute(0, 2, 3, 1).contiguous()
         parts = [self.attention_bias(between(rows)).add_(padding) for rows in row_chunks(graphs.real)]
         return torch.cat(parts, 2), None
 
@@ -92,7 +92,11 @@ class CollaborativeGraph(nn.Module):
         for head, chosen in zip(self.pair_heads, partners, strict=True):
             parts = []
             if encoded.features is not None:
-                parts.append(encoded.features.take_along_dim(chosen[:, None], 3).permute(0, 2, 3, 1))
+                parts.append(
+                    gather(encoded.features.flatten(0, 1), chosen.flatten(0, 1)).unflatten(
+                        0, chosen.shape[:2]
+                    )
+                )
             if encoded.coordinates is not None:
                 parts.append(
                     _separation(encoded.coordinates[:, :, None], gather(encoded.coordinates, chosen))
@@ -125,9 +129,13 @@ class CollaborativeGraph(nn.Module):
 
 
 def gather(nodes: Tensor, chosen: Tensor) -> Tensor:
-    """nodes: [B, N, C], chosen: [B, N, S] -> [B, N, S, C]."""
-    offsets = torch.arange(len(nodes), device=nodes.device)[:, None, None] * nodes.shape[1]
-    return nodes.flatten(0, 1).index_select(0, (chosen + offsets).flatten()).unflatten(0, chosen.shape)
+    """nodes: [B, N, C], chosen: [B, ...] -> [B, ..., C]."""
+    offsets = torch.arange(len(nodes), device=nodes.device)[:, None] * nodes.shape[1]
+    return (
+        nodes.flatten(0, 1)
+        .index_select(0, (chosen.flatten(1) + offsets).flatten())
+        .unflatten(0, chosen.shape)
+    )
 
 
 def _separation(one: Tensor, other: Tensor) -> Tensor:
