@@ -237,7 +237,15 @@ def test_a_long_table_comes_out_whole(rows, recognize):
     table = recognize(image, words)
     assert (texts(table), table.header_rows, table.unassigned) == (content, 1, ())
     with pytest.warns(UserWarning, match="No words"):
-        assert recognize(image).shape == (rows, 3)
+        grid = recognize(image)
+    assert grid.shape == (rows, 3) and not any(cell.words for cell in grid.cells)
+
+
+def test_rows_that_ran_together_are_flagged(recognize):
+    image, words = ruled_table()
+    image.paste("white", (11, 82, 310, 83))
+    with pytest.warns(UserWarning, match="may be several rows"):
+        assert texts(recognize(image, words))[-1] == ["Coffee Cocoa", "12 3", "4.50 9.10"]
 
 
 def test_a_wide_table_is_flagged(recognize):

@@ -1,11 +1,12 @@
 """What a reader should check before trusting a recognised table."""
 
+import re
 from bisect import bisect
 from collections.abc import Iterator
 from statistics import median
 
 from tsrlab.documents.geometry import holds_centre
-from tsrlab.documents.reading_order import height, phrases_per_line
+from tsrlab.documents.reading_order import height, phrases_per_line, text_lines
 from tsrlab.documents.regions import Region
 from tsrlab.table import Cell, Table
 from tsrlab.words import Word, dot_leaders
@@ -24,6 +25,8 @@ TOO_WIDE = "It has more columns than the model can tell apart. Use NCGM, or give
 UNREADABLE = (
     "Some characters have no meaning in the text layer and stand as \ufffd. Compare them with the page."
 )
+STACKED_NUMBERS = "A row has numbers above one another in most of its cells. It may be several rows."
+_NUMBER = re.compile(r"[-−+]?[\d.,]*\d%?")
 MOST_OUTSIDE = 1 / 3  # captions and notes make up a fifth of the words of a usual crop
 
 
@@ -45,10 +48,17 @@ def doubts(table: Table, region: Region, most_columns: int | None) -> Iterator[s
         yield STRAY_WORDS
     if any(_straddles(word, cell, table) for cell in table.cells for word in cell.words):
         yield STRADDLING
+    if any(sum(map(_stacks_numbers, row)) > max(1, len(row) / 2) for row in table.rows()):
+        yield STACKED_NUMBERS
     if most_columns and max(table.shape[1], median(phrases_per_line(text) or [0])) >= most_columns:
         yield TOO_WIDE
     if any("\ufffd" in cell.text for cell in table.cells):
         yield UNREADABLE
+
+
+def _stacks_numbers(cell: Cell) -> bool:
+    are_numbers = len(cell.words) > 1 and all(_NUMBER.fullmatch(word.text) for word in cell.words)
+    return are_numbers and len(text_lines(cell.words)) > 1
 
 
 def _straddles(word: Word, cell: Cell, table: Table) -> bool:

@@ -36,7 +36,7 @@ def _strokes(image: Image.Image) -> NDArray[np.int64]:
     return (dark[:, 1:] != dark[:, :-1]).sum(1) * (np.ptp(grey, axis=1) > CONTRAST)
 
 
-def ink_lines(image: Image.Image) -> list[tuple[float, float]]:
+def ink_lines(image: Image.Image) -> list[tuple[int, int]]:
     """The top and bottom of each band of text, for an image without words."""
     strokes = _strokes(image)
     inked = np.flatnonzero(strokes)
@@ -45,6 +45,17 @@ def ink_lines(image: Image.Image) -> list[tuple[float, float]]:
     rules = np.quantile(strokes[inked[0] : inked[-1] + 1], 0.1)  # upright rules cross every pixel row
     bands = np.flatnonzero(np.diff(np.r_[False, strokes > rules + 2, False])).reshape(-1, 2)
     return [(top, bottom) for top, bottom in bands.tolist() if bottom - top > 2]
+
+
+def ink_phrases(image: Image.Image) -> tuple[Word, ...]:
+    """A word without text for each stretch of ink along each band."""
+    grey, phrases = np.asarray(image.convert("L")), []
+    for top, bottom in ink_lines(image):
+        # An upright rule does not change from above the band to below it.
+        inked = np.flatnonzero(np.ptp(grey[max(top - 1, 0) : bottom + 1], axis=0) > CONTRAST)
+        runs = np.split(inked, np.flatnonzero(np.diff(inked) > bottom - top) + 1)
+        phrases += [Word("", (int(run[0]), top, int(run[-1]) + 1, bottom)) for run in runs if len(run)]
+    return tuple(phrases)
 
 
 def check_fit(words: Sequence[Word], image: Image.Image, origin: str) -> None:

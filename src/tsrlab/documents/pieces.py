@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from tsrlab.documents.geometry import words_inside
-from tsrlab.documents.ink import ink_lines, paper_colour
+from tsrlab.documents.ink import paper_colour
 from tsrlab.documents.prelabels import objects_from_table
 from tsrlab.documents.reading_order import text_lines
 from tsrlab.grid import table_from_objects
@@ -26,8 +26,6 @@ PIECE_SHARE = 0.75  # of the model's limit, which leaves room for the header
 def text_bands(sample: Sample) -> list[Band]:
     """The top and bottom of each line of text. Lines that reach into each other's middle count as one."""
     words = words_inside(sample.words, (0, 0, *sample.image.size))
-    if not words:
-        return ink_lines(sample.image)
     bands: list[Band] = []
     for line in text_lines(words):
         top, bottom = np.median([word.box[1::2] for word in line], axis=0).tolist()

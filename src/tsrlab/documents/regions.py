@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -20,7 +20,7 @@ from tsrlab.sample import Sample
 from tsrlab.table import Source
 from tsrlab.words import Box, Word
 
-MARGIN = 1.0  # in line heights
+MARGIN, MAX_MARGIN = 1.0, 200  # in line heights, and in the page's unit
 PDF_LINE_PIXELS, SCAN_SCALE, MAX_PICTURE_PIXELS = 24, 200 / 72, 25_000_000
 MAX_WORDS = 50_000
 
@@ -48,6 +48,7 @@ class Region:
     """`view` maps the page to `sample.image`. `picture` is the same view, with its surroundings left in.
 
     `originals` has each of the sample's words as it lay on the page, in the order that they came in.
+    `boxed` regions were drawn around the table, so all their words should be in it.
     """
 
     sample: Sample
@@ -97,7 +98,7 @@ def _regions(page: Page, id: str, origin: str, reading: Reading, detect: bool) -
                     f"the box {reading.box} lies off page {page.source.page}, which is {width:.0f} x {height:.0f} "
                     f"{page.source.unit}. Give it in that unit, from the top left corner."
                 )
-            yield replace(cut_region(page, id, reading.box, reading.ocr), boxed=True)
+            yield cut_region(page, id, reading.box, reading.ocr)
         else:
             yield cut_region(page, id, None, reading.ocr)
     except InputError as error:
@@ -106,6 +107,7 @@ def _regions(page: Page, id: str, origin: str, reading: Reading, detect: bool) -
 
 def cut_region(page: Page, id: str, box: Box | None, ocr: bool = False, turns: int = 0) -> Region:
     """Trim `box`, or the page, to its content and give it a set margin, so that the crop changes nothing."""
+    boxed = box is not None
     words = words_inside(page.words, box) if box else page.words
     box = _on_page(page, box or page.box)
     turns = _main_turns(page, words, turns)
@@ -121,9 +123,7 @@ def cut_region(page: Page, id: str, box: Box | None, ocr: bool = False, turns: i
 
     content = [word.box for word in words_inside(words, box)] + ([view.to_page(ink)] if ink else [])
     tight = _on_page(page, union(content or [box]))
-    picture, view = page.picture(
-        grown(tight, math.ceil(MARGIN * min(line, max(page.source.size)))), scale, turns
-    )
+    picture, view = page.picture(grown(tight, math.ceil(min(MARGIN * line, MAX_MARGIN))), scale, turns)
     image = Image.new("RGB", picture.size, paper_colour(picture))
     left, top, right, bottom = map(round, view.from_page(tight))
     image.paste(picture.crop((left, top, right, bottom)), (left, top))
@@ -132,7 +132,7 @@ def cut_region(page: Page, id: str, box: Box | None, ocr: bool = False, turns: i
     ordered = placed if page.numbered else tuple(word for text in text_lines(placed) for word in text)
     source = page.source._replace(rotation=90 * turns)
     originals = dict(zip(placed, words, strict=True))
-    return Region(Sample(id, id, image, ordered), picture, view, source, originals, page.numbered)
+    return Region(Sample(id, id, image, ordered), picture, view, source, originals, page.numbered, boxed)
 
 
 def _on_page(page: Page, box: Box) -> Box:

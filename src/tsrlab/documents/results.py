@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_map_only
 
 from tsrlab.documents.doubts import WHERE_WORDS_COME_FROM, doubts
 from tsrlab.documents.geometry import View, turned_size
-from tsrlab.documents.ink import ink_box
+from tsrlab.documents.ink import ink_box, ink_phrases
 from tsrlab.documents.pieces import in_pieces, text_bands
 from tsrlab.documents.reading_order import in_reading_order, runs_sideways
 from tsrlab.documents.regions import Region
@@ -49,12 +49,16 @@ def recognize_region(
         raise InputError(f"it has no words, and this model needs them. {WHERE_WORDS_COME_FROM}")
     pipeline.check(sample)
     most_lines, most_columns = pipeline.capacity(network) if isinstance(pipeline, Limited) else (None, None)
+    # A detector finds some rows twice, and only what they hold tells those from blank ones.
+    sample = replace(sample, words=sample.words or ink_phrases(sample.image))
     if not sample.words and not ink_box(sample.image):
         table = Table()
     elif most_lines and len(bands := text_bands(sample)) > most_lines:
         table = in_pieces(sample, bands, most_lines, run)
     else:
         table = run(sample)
+    if not region.sample.words:
+        table = replace(table, cells=tuple(cell._replace(words=()) for cell in table.cells), unassigned=())
     table = replace(table, warnings=(*table.warnings, *doubts(table, region, most_columns)))
     return Result(region, table, _on_page(table, region))
 
