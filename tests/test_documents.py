@@ -174,6 +174,11 @@ def test_ocr_finds_the_words_of_the_text_layer(engine, tmp_path):
     assert all(holds_centre(truth[text], box) and holds_centre(box, truth[text]) for text, box in words)
 
 
+def test_ocr_takes_a_strip():
+    pytest.importorskip("rapidocr")
+    assert [word.text for word in read_words(ruled_table([["Total"] + [""] * 7], margin=2)[0])] == ["Total"]
+
+
 @pytest.mark.parametrize(("name", "counts"), [("eu-015", [2, 3]), ("eu-020", [0, 2, 1, 0, 0])])
 def test_the_detector_finds_the_tables_of_real_pages(name, counts, shared):
     from lxml import etree

@@ -8,7 +8,10 @@ from PIL import Image
 
 from tsrlab.documents.extras import require
 from tsrlab.documents.geometry import union
+from tsrlab.documents.ink import paper_colour
 from tsrlab.words import Word
+
+MOST_OBLONG = 4
 
 
 @cache
@@ -27,7 +30,12 @@ def engine() -> Any:
 
 def read_words(image: Image.Image) -> tuple[Word, ...]:
     """The words of an upright RGB image, in its pixels."""
-    result = engine()(image)
+    # The engine enlarges an image until its short side is long enough, which a strip does not survive.
+    canvas = Image.new(
+        "RGB", [max(side, max(image.size) // MOST_OBLONG) for side in image.size], paper_colour(image)
+    )
+    canvas.paste(image)
+    result = engine()(canvas)
     if not getattr(result, "txts", None):
         return ()
     lines = zip(result.txts, result.word_results, strict=True)

@@ -56,6 +56,8 @@ def open_document(document: str | Path | Image.Image, words: WordSource | None =
         yield Document(1, lambda number: _with_words(to_rgb(document), "", number, words))
         return
     path = Path(document)
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Give the path of an image or a PDF.")
     if is_pdf(path):
         _refuse_pageless(words, path)
         with open_pdf(path) as pdf:

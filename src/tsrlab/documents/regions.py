@@ -37,9 +37,11 @@ class Reading:
     def __post_init__(self) -> None:
         if self.box and self.detect:
             raise InputError("A box and detection both say where the table is. Give one of them.")
-        if self.box and not (len(self.box) == 4 and self.box[0] < self.box[2] and self.box[1] < self.box[3]):
+        if self.box and not (
+            len(self.box) == 4 and min(self.box[2] - self.box[0], self.box[3] - self.box[1]) > 1
+        ):
             raise InputError(
-                f"The box {self.box} has no area. Give left, top, right and bottom, from the top left."
+                f"The box {self.box} holds nothing. Give left, top, right and bottom, in pixels or PDF points."
             )
 
 
