@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from tsrlab.sample import Label, Sample
+from tsrlab.sample import Sample
 
 TIGHT_CHANCE = 0.35
 TIGHT_ROWS, LOOSE_ROWS = 0.3, 3.0  # the widest margins, in row heights
@@ -21,10 +21,7 @@ def crop_to_table(sample: Sample, margins: tuple[float, ...]) -> Sample:
 
 def augment(sample: Sample, random: np.random.Generator) -> Sample:
     """Redraw the margins, which are a shortcut while they are constant, and vary ink and paper."""
-    rows = sample.objects.boxes[sample.objects.labels == Label.ROW]
-    widest = np.median(rows[:, 3] - rows[:, 1]) * (
-        TIGHT_ROWS if random.random() < TIGHT_CHANCE else LOOSE_ROWS
-    )
+    widest = sample.objects.row_height() * (TIGHT_ROWS if random.random() < TIGHT_CHANCE else LOOSE_ROWS)
     sample = crop_to_table(sample, tuple(random.uniform(0, widest, 4)))
     if random.random() < RECOLOUR_CHANCE:
         sample = replace(sample, image=_recolour(sample.image, random))

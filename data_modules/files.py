@@ -1,13 +1,15 @@
-"""The files of a source, whether loose or in tar archives, and what each is for."""
+"""The files of a source, whether loose or in archives, and what each is for."""
 
 import lzma
 import os
 import re
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
-from typing import Literal, NamedTuple
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Literal
 
 from tsrlab.errors import InputError
 from tsrlab.images import IMAGE_SUFFIXES
@@ -15,24 +17,10 @@ from tsrlab.images import IMAGE_SUFFIXES
 Split = Literal["train", "val", "test"]
 Kind = Literal["image", "labels", "words"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
-ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2")
-MAX_FILE_BYTES = 256 << 20
-_SPLIT_WORDS: dict[str, Split] = {split: split for split in SPLITS} | {
-    "training": "train",
-    "valid": "val",
-    "validation": "val",
-    "testing": "test",
-}
+ARCHIVE_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.xz", ".tar.bz2", ".zip")
 # PubTables-1M's other archives hold whole pages and article-level annotations.
 _UNRELATED_ARCHIVE = re.compile(r"-(Detection_|PDF_Annotations)")
-
-
-class Member(NamedTuple):
-    id: str
-    kind: Kind
-    split: Split | None
-    origin: str
-    content: bytes
+_CHUNK = 1 << 20
 
 
 def role(name: str) -> tuple[str, Kind] | None:
@@ -48,53 +36,72 @@ def role(name: str) -> tuple[str, Kind] | None:
     return (stem, "labels") if suffix == ".xml" else None
 
 
-def is_archive(path: Path) -> bool:
-    return path.name.lower().endswith(ARCHIVE_SUFFIXES)
+def is_archive(path: Path | str) -> bool:
+    return str(path).lower().endswith(ARCHIVE_SUFFIXES)
+
+
+def walk(source: Path, skip: Path | None = None) -> Iterator[str]:
+    """All files but hidden ones and those in `skip`, in a fixed order. Strings, as there may be millions."""
+    if not source.exists():
+        raise InputError(
+            f"{source}: no such file or folder. Give a path to tables, a URL of prepared ones, "
+            "'pubtables-1m', 'fintabnet.c' or 'generated'."
+        )
+    if source.is_file():
+        yield str(source)
+    seen = {skip.resolve()} - {source.resolve()} if skip else set()
+    for folder, subfolders, names in os.walk(source, followlinks=True):
+        if (real := Path(folder).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        wanted = (name for name in names if not (name.startswith(".") or _UNRELATED_ARCHIVE.search(name)))
+        yield from (f"{folder}{os.sep}{name}" for name in sorted(wanted))
 
 
 def list_files(source: Path) -> list[Path]:
-    if not source.exists():
-        raise InputError(f"{source}: no such file or folder. Give a path to tables, or 'generated'.")
+    """A source's images, XML, JSON and archives."""
     if source.is_file():
         return [source]
-    files = []
-    for folder, subfolders, names in os.walk(source, followlinks=True):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        files += [Path(folder, name) for name in names if not name.startswith(".")]
-    wanted = (path for path in files if role(path.name) or is_archive(path))
-    return sorted(path for path in wanted if not _UNRELATED_ARCHIVE.search(path.name) and path.is_file())
+    paths = map(Path, walk(source))
+    return sorted(path for path in paths if (role(path.name) or is_archive(path)) and path.is_file())
 
 
-def read_members(source: Path, path: Path) -> Iterator[Member]:
-    """One loose file of `source`, or an archive's files in a single pass. Nothing is extracted."""
-    place = path.relative_to(source.parent).parts
-    if not is_archive(path):
-        if found := role(path.name):
-            _check_size(path.stat().st_size, str(path))
-            yield Member(*found, _split_named(place[:-1]), str(path), path.read_bytes())
-        return
+@contextmanager
+def open_archive(path: str) -> Iterator[Iterator[tuple[str, int, IO[bytes]]]]:
+    """Each file's name, size and content, in one pass. Nothing is extracted, so no name is used as a path."""
     try:
-        with tarfile.open(path, "r:*") as archive:
-            while entry := archive.next():
-                archive.members.clear()  # type: ignore[attr-defined]  # or it remembers every member
-                inside = PurePosixPath(entry.name)
-                if entry.isfile() and (found := role(inside.name)) and (file := archive.extractfile(entry)):
-                    origin = f"{path}:{entry.name}"
-                    _check_size(entry.size, origin)
-                    yield Member(*found, _split_named((*place, *inside.parts[:-1])), origin, file.read())
-            # Only the compressed stream's end shows that it is whole.
-            while archive.fileobj and archive.fileobj.read(1 << 20):
-                pass
-    except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+        yield _zip_members(path) if path.lower().endswith(".zip") else _tar_members(path)
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if getattr(error, "errno", None):  # the disk's fault, not the archive's
+            raise
         raise InputError(f"{path}: truncated or damaged archive ({error}). Download it again.") from error
 
 
-def _check_size(size: int, origin: str) -> None:
-    if size > MAX_FILE_BYTES:
-        raise InputError(f"{origin}: past the limit of {MAX_FILE_BYTES >> 20} MiB for one file. Remove it.")
+def _tar_members(path: str) -> Iterator[tuple[str, int, IO[bytes]]]:
+    with tarfile.open(path, "r:*") as archive:
+        while entry := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]  # or it remembers every member
+            if entry.isfile() and (file := archive.extractfile(entry)):
+                yield entry.name, entry.size, file
+        # tarfile stops silently at a cut or damaged header. A whole archive ends in blocks of zeros.
+        stream = archive.fileobj
+        while rest := stream.read(_CHUNK):
+            if rest.strip(b"\0"):
+                raise EOFError("a header is unreadable")
+        if stream.tell() < archive.offset + tarfile.BLOCKSIZE:
+            raise EOFError("its end is missing")
 
 
-def _split_named(place: tuple[str, ...]) -> Split | None:
-    """The split in the innermost folder or archive name that has one."""
-    words = (word for part in reversed(place) for word in re.split(r"[^a-z]+", part.lower()))
-    return next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS), None)
+def _zip_members(path: str) -> Iterator[tuple[str, int, IO[bytes]]]:
+    with zipfile.ZipFile(path) as archive:
+        for entry in archive.infolist():
+            if entry.is_dir():
+                continue
+            try:
+                file = archive.open(entry)
+            except RuntimeError as error:  # a password, or a compression that Python lacks
+                raise InputError(f"{path}: {error}. Extract it, and give the folder.") from error
+            with file:
+                yield entry.filename.replace("\\", "/"), entry.file_size, file

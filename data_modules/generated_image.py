@@ -5,6 +5,7 @@ from random import Random
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
+
 from tsrlab.data_modules.generated_layout import Layout
 from tsrlab.data_modules.tiling import span_of
 

@@ -1,140 +1,166 @@
 """Packs a labelled source into shards in the cache, once, and says what it found."""
 
 import hashlib
-import io
 import json
-import logging
 import os
-import re
 import shutil
 import sqlite3
+import sys
+from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import closing
+from concurrent.futures import FIRST_EXCEPTION, Executor, Future, wait
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
-from filelock import FileLock
 from tqdm import tqdm
+from tsrlab.data_modules.cache import exclusive
+from tsrlab.data_modules.packing import Shard
+from tsrlab.data_modules.pairing import Page, Pairing
+from tsrlab.data_modules.staging import LABEL_KINDS, SUFFIXES, create_index, stage
+from tsrlab.data_modules.workers import WORKERS, worker_pool
 
 from tsrlab.data_modules import shards
-from tsrlab.data_modules.files import SPLITS, Split, list_files, read_members
-from tsrlab.data_modules.voc import read_voc
+from tsrlab.data_modules.files import SPLITS, Split, is_archive, walk
+from tsrlab.documents import ocr as ocr_engine
 from tsrlab.errors import InputError
-from tsrlab.images import open_image
-from tsrlab.words import words_from_json
 
-log = logging.getLogger(__name__)
-LEFT_OUT = "left-out.txt"
-_DOCUMENT = re.compile(r"(.+?)(_page_\d+)?_table_\d+")
+RULES = 2  # raise it when the same files would give other tables, so that caches are packed anew
+SHARD_PAGES, OCR_SHARD_PAGES, STAGED_TOGETHER = 512, 16, 20_000
 
 
-def default_cache() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("TSRLAB_CACHE") or Path(base, "tsrlab"))
-
-
-def prepare(source: Path, cache: Path) -> Path:
+def prepare(source: Path, cache: Path, ocr: bool = False) -> Path:
     """Return the folder of `source`'s shards. A changed source gets a new folder."""
     source = source.expanduser().resolve()
-    files = list_files(source)
-    fingerprint = hashlib.sha256(f"{shards.VERSION}".encode())
-    for path in files:
-        status = path.stat()
-        fingerprint.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
+    fingerprint = hashlib.sha256(f"{RULES} {ocr} {source}".encode())
+    workspace = cache / f"{source.name}-{fingerprint.hexdigest()[:16]}"
+    for path in _files(source, cache):
+        with suppress(FileNotFoundError):  # a broken link is reported when it is read
+            status = os.stat(path)  # noqa: PTH116  (twice as fast)
+            fingerprint.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
     folder = cache / f"{source.name}-{fingerprint.hexdigest()[:16]}"
     if not folder.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
+        with exclusive(workspace):
             if not folder.exists():
-                partial = Path(f"{folder}.partial")
-                shutil.rmtree(partial, ignore_errors=True)  # what a killed run left
-                partial.mkdir()
-                try:
-                    _pack(source, files, partial)
-                    partial.rename(folder)
-                finally:
-                    shutil.rmtree(partial, ignore_errors=True)
+                pack(source, folder, workspace, ocr)
     return folder
 
 
-def report(source: str, folder: Path) -> None:
-    manifest = shards.read_manifest(folder)
-    counts = ", ".join(f"{sum(manifest['splits'][split].values()):,} {split}" for split in SPLITS)
-    log.info("%s: %s tables", source, counts)
-    if problems := (folder / LEFT_OUT).read_text("utf-8").splitlines():
-        shown = "\n  ".join(problems[:5])
-        log.warning("Left out %d tables, all listed in %s:\n  %s", len(problems), folder / LEFT_OUT, shown)
-    if wordless := manifest["without_words"]:
-        log.warning("%d tables have no <name>_words.json, so their cells have no text to score.", wordless)
+def pack(source: Path, folder: Path, workspace: Path, ocr: bool) -> None:
+    """`folder` appears whole or not at all. The caller holds `workspace` exclusively."""
+    partial = Path(f"{workspace}.partial")
+    shutil.rmtree(partial, ignore_errors=True)  # what a killed run left
+    staging = partial / "staging"
+    staging.mkdir(parents=True)
+    try:
+        with worker_pool() as pool, closing(create_index(staging / "all.sqlite")) as database:
+            if ocr:
+                pool.submit(_check_ocr).result()
+            _stage(pool, database, source, staging, list(_files(source, folder.parent)))
+            _write(pool, database, source, partial, ocr)
+        shutil.rmtree(staging)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
-def _pack(source: Path, files: list[Path], folder: Path) -> None:
-    # Images, labels and words come in any order and from different archives, so they are joined on disk.
-    staging = folder / "staging.sqlite"
-    with closing(sqlite3.connect(staging)) as database:
+def _check_ocr() -> None:
+    ocr_engine.engine()
+
+
+def _files(source: Path, cache: Path) -> Iterator[str]:
+    return (path for path in walk(source, cache) if path.lower().endswith(SUFFIXES) or is_archive(path))
+
+
+def _progress(title: str, **options: Any) -> tqdm:
+    pause = 0.5 if sys.stderr.isatty() else 30  # a log gets a line now and then
+    return tqdm(desc=title, mininterval=pause, maxinterval=pause, delay=pause, leave=False, **options)
+
+
+def _stage(
+    pool: Executor, database: sqlite3.Connection, source: Path, staging: Path, files: list[str]
+) -> None:
+    loose = [path for path in files if not is_archive(path)]
+    jobs = [[path] for path in files if is_archive(path)]
+    jobs += [loose[start : start + STAGED_TOGETHER] for start in range(0, len(loose), STAGED_TOGETHER)]
+    largest_first = sorted(enumerate(jobs), key=lambda job: -Path(job[1][0]).lstat().st_size)
+    futures = {
+        number: pool.submit(stage, job, source.parent, staging / f"{number}.spool")
+        for number, job in largest_first
+    }
+    with _progress(f"Reading {source.name}", unit="B", unit_scale=True) as progress:
+        pending = set(futures.values())
+        while pending:
+            done, pending = wait(pending, 0.5, FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+            progress.update(sum(path.stat().st_size for path in staging.iterdir()) - progress.n)
+    for number in range(len(jobs)):
+        database.execute("ATTACH ? AS part", (str(futures[number].result()),))
         database.executescript(
-            "PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-            "CREATE TABLE files (id, kind, split, origin, content); CREATE INDEX by_id ON files (id, kind)"
+            "INSERT INTO files SELECT * FROM part.files; INSERT INTO problems SELECT * FROM part.problems; DETACH part"
         )
-        members = (member for path in files for member in read_members(source, path))
-        progress = tqdm(members, f"Reading {source.name}", unit=" files", disable=None, leave=False)
-        database.executemany("INSERT INTO files VALUES (?, ?, ?, ?, ?)", progress)
-        joiner = _Joiner(database)
-        splits = {split: shards.write_shards(joiner.rows(split), folder, split) for split in SPLITS}
-        joiner.note_unlabelled_images()
-    staging.unlink()
 
-    usable = sum(sum(counts.values()) for counts in splits.values())
-    if usable <= len(joiner.problems):
-        shown = "\n  ".join(joiner.problems[:5]) or "Give a folder or archives of images with PASCAL VOC XML."
-        raise InputError(
-            f"{source}: {usable} tables are usable and {len(joiner.problems)} are not.\n  {shown}"
+
+def _shards(
+    pool: Executor, pages: Iterator[Page], folder: Path, ocr: bool
+) -> Iterator[tuple[Split, int, Shard]]:
+    """Each shard with its split and its number of pages, in order. Only a few are under way at once."""
+    running: deque[tuple[Split, int, Future[Shard]]] = deque()
+    started: Counter[Split] = Counter()
+    for split, group in _groups(pages, OCR_SHARD_PAGES if ocr else SHARD_PAGES):
+        shard = Shard(folder / f"{split}-{started[split]:05}.parquet", ocr)
+        started[split] += 1
+        running.append((split, len(group), pool.submit(shard.write, group)))
+        if len(running) > 2 * WORKERS:
+            split, count, future = running.popleft()
+            yield split, count, future.result()
+    yield from ((split, count, future.result()) for split, count, future in running)
+
+
+def _groups(pages: Iterator[Page], size: int) -> Iterator[tuple[Split, list[Page]]]:
+    waiting: dict[Split, list[Page]] = {}
+    for page in pages:
+        assert page.split
+        waiting.setdefault(page.split, []).append(page)
+        if len(waiting[page.split]) == size:
+            yield page.split, waiting.pop(page.split)
+    yield from waiting.items()
+
+
+def _write(pool: Executor, database: sqlite3.Connection, source: Path, folder: Path, ocr: bool) -> None:
+    pairing = Pairing(database)
+    (total,) = database.execute(f"SELECT count(*) FROM files WHERE kind IN {LABEL_KINDS}").fetchone()
+    splits: dict[Split, dict[str, int]] = {split: {} for split in SPLITS}
+    counts: Counter[str] = Counter()
+    problems: list[str] = []
+    with _progress(f"Packing {source.name}", total=total, unit=" images") as progress, ExitStack() as stack:
+        indexes = {split: stack.enter_context(shards.index_writer(folder, split)) for split in SPLITS}
+        for split, pages, shard in _shards(pool, pairing.pages(), folder, ocr):
+            if shard.tables:
+                splits[split][shard.path.name] = len(shard.tables)
+                indexes[split].write_table(shards.index_of(shard.tables))
+            counts += shard.counts + Counter(without_words=sum(not table.words for table in shard.tables))
+            problems += shard.problems
+            progress.update(pages)
+
+    problems = [" ".join(problem.splitlines()) for problem in problems + pairing.problems]
+    usable = sum(sum(sizes.values()) for sizes in splits.values())
+    if usable <= len(problems):
+        shown = (
+            "\n  ".join(problems[:5])
+            or "Give images with their PASCAL VOC, COCO, YOLO, PubTabNet or SciTSR labels."
         )
-    (folder / LEFT_OUT).write_text("".join(f"{problem}\n" for problem in joiner.problems), "utf-8")
-    manifest = {"version": shards.VERSION, "splits": splits, "without_words": joiner.without_words}
+        raise InputError(f"{source}: {usable} tables are usable and {len(problems)} are not.\n  {shown}")
+    (folder / shards.LEFT_OUT).write_text("".join(f"{problem}\n" for problem in problems), "utf-8")
+    manifest = {
+        "version": shards.VERSION,
+        "splits": splits,
+        "without_words": counts.pop("without_words", 0),
+        "counts": counts,
+        "drawn_splits": pairing.drawn,
+        "indexed": True,
+        "packing": uuid4().hex,  # tells copies of this folder from those of another with the same counts
+    }
     (folder / shards.MANIFEST).write_text(json.dumps(manifest, indent=1))
-
-
-class _Joiner:
-    """Brings each table's files together and checks them."""
-
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self.database = database
-        self.problems: list[str] = []
-        self.without_words = 0
-
-    def rows(self, split: Split) -> Iterator[dict[str, Any]]:
-        labelled = self.database.execute(
-            "SELECT DISTINCT id FROM files WHERE kind = 'labels' AND coalesce(split, 'train') = ? ORDER BY id",
-            (split,),
-        )
-        for (id,) in tqdm(labelled, f"Packing {split}", unit=" tables", disable=None, leave=False):
-            try:
-                yield self._row(id)
-            except InputError as error:
-                self.problems.append(" ".join(str(error).splitlines()))
-
-    def _row(self, id: str) -> dict[str, Any]:
-        parts: dict[str, tuple[bytes, str]] = {}
-        found = self.database.execute("SELECT kind, content, origin FROM files WHERE id = ?", (id,))
-        for kind, content, origin in found:
-            if kind in parts:
-                raise InputError(f"{origin}: {parts[kind][1]} has the same name. Rename or remove one.")
-            parts[kind] = content, origin
-        if "image" not in parts:
-            raise InputError(f"{parts['labels'][1]}: there is no image named {id}. Add it to the source.")
-        content, origin = parts["image"]
-        objects = read_voc(*parts["labels"], open_image(io.BytesIO(content), origin).size)
-        words = words_from_json(*parts["words"]) if "words" in parts else ()
-        self.without_words += "words" not in parts
-        document = _DOCUMENT.fullmatch(id)
-        return shards.pack_row(id, document[1] if document else id, content, words, objects)
-
-    def note_unlabelled_images(self) -> None:
-        unlabelled = self.database.execute(
-            "SELECT origin FROM files AS image WHERE kind = 'image' AND NOT EXISTS "
-            "(SELECT 1 FROM files WHERE id = image.id AND kind = 'labels')"
-        )
-        self.problems += [
-            f"{origin}: it has no XML of the same name. Label or remove it." for (origin,) in unlabelled
-        ]

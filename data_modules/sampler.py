@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tsrlab.errors import InputError
+
+POOL_BATCHES, JITTER = 50, 0.05
 
 
 class Draw(NamedTuple):
@@ -31,7 +34,10 @@ def accumulation(batch_size: int, ranks: int, max_device_batch: int) -> int:
 
 @dataclass
 class TrainingDraws:
-    """An epoch's worth of this rank's batches, from the optimiser step that the run has reached."""
+    """An epoch's worth of this rank's batches, from the optimiser step that the run has reached.
+
+    With `sizes`, one per table, each batch holds tables of like size.
+    """
 
     tables: int
     batch_size: int
@@ -40,6 +46,7 @@ class TrainingDraws:
     ranks: int
     seed: int
     current_step: Callable[[], int]
+    sizes: NDArray[np.int64] | None = None
 
     @property
     def steps(self) -> int:
@@ -54,15 +61,23 @@ class TrainingDraws:
         for step in range(first, first + self.steps):
             epoch, offset = divmod(step, self.steps)
             if epoch != shuffled_epoch:
-                shuffled_epoch, order = (
-                    epoch,
-                    np.random.default_rng([self.seed, epoch]).permutation(self.tables),
-                )
+                shuffled_epoch, order = epoch, self._order(epoch)
             indices = order.take(offset * self.batch_size + np.arange(self.batch_size), mode="wrap")
             seeds = np.random.default_rng([self.seed, step, 1]).integers(2**62, size=self.batch_size)
             shares = np.stack([indices, seeds]).reshape(2, self.ranks, self.passes, -1)
             for part in range(self.passes):
                 yield Draw(*shares[:, self.rank, part].tolist())
+
+    def _order(self, epoch: int) -> NDArray[np.int64]:
+        random = np.random.default_rng([self.seed, epoch])
+        order = random.permutation(self.tables)
+        if self.sizes is None or self.steps == 1:
+            return order
+        order = order[: self.steps * self.batch_size]
+        # The jitter gives a table other companions each epoch, even if one pool holds the whole set.
+        sizes = self.sizes[order] * random.lognormal(0, JITTER, len(order))
+        pools = np.arange(len(order)) // (POOL_BATCHES * self.batch_size)
+        return random.permutation(order[np.lexsort((sizes, pools))].reshape(self.steps, -1)).ravel()
 
 
 def evaluation_draws(indices: list[int], batch_size: int, rank: int, ranks: int) -> list[Draw]:

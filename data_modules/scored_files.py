@@ -4,12 +4,15 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from tsrlab.data_modules.cache import default_cache
+from tsrlab.data_modules.sources import GENERATED, is_path, open_source
+from tsrlab.data_modules.staging import HEAD_BYTES, LABEL_KINDS, kind_by_content, kind_by_name
 
 from tsrlab.data_modules.coco_results import CocoNames, read_coco_results
-from tsrlab.data_modules.files import Split, is_archive, list_files
-from tsrlab.data_modules.prepare import default_cache, prepare, report
-from tsrlab.data_modules.shards import ShardedTables
+from tsrlab.data_modules.files import SPLITS, Split, is_archive, walk
+from tsrlab.data_modules.shards import ShardedTables, is_prepared
 from tsrlab.errors import InputError
 from tsrlab.images import IMAGE_SUFFIXES
 from tsrlab.sample import Objects
@@ -17,13 +20,17 @@ from tsrlab.sample import Objects
 ID_KEYS = ("id", "filename", "file_name", "image_id", "name")
 HTML_SUFFIXES = (".html", ".htm")
 SUFFIXES = (*HTML_SUFFIXES, ".json", ".jsonl")
+_LABEL_SUFFIXES = (".xml", ".json", ".jsonl", ".txt")
 _LEADING_ID = re.compile(rb'\{"id": ?("[^"\\]*"),')
 _ONE_PER_LINE = "Write one UTF-8 record per line."
 
 
 class Annotated(NamedTuple):
+    """corner: where the table was cut from its page."""
+
     tables: ShardedTables
     position: int
+    corner: tuple[int, int]
 
 
 class Line(NamedTuple):
@@ -69,21 +76,36 @@ def table_id(name: object) -> str:
     return text.rpartition(".")[0] if text.lower().endswith(IMAGE_SUFFIXES) else text
 
 
-def find_truth(path: Path, split: Split) -> Found:
-    if not any(is_archive(file) or file.suffix.lower() == ".xml" for file in list_files(path)):
-        found = find_tables(path, CocoNames())
+def find_truth(source: str, split: Split | Literal["all"]) -> Found:
+    if source != GENERATED and (not is_path(source) or _is_labelled(Path(source))):
+        prepared, found = open_source(source, default_cache()), Found()
+        for tables in map(prepared.tables, SPLITS if split == "all" else [split]):
+            for position, row in enumerate(tables.index("id", "left", "top").to_pylist()):
+                found.entries[row["id"]] = Entry(
+                    row["id"], Annotated(tables, position, (row["left"], row["top"]))
+                )
+    else:
+        found = find_tables(Path(source), CocoNames())
         if found.unreadable:
             raise InputError(found.unreadable[0])
-    else:
-        folder = prepare(path, default_cache())
-        report(str(path), folder)
-        tables, found = ShardedTables(folder, split), Found()
-        found.entries = {
-            id: Entry(id, Annotated(tables, position)) for position, id in enumerate(tables.ids())
-        }
     if not found.entries:
-        raise InputError(f"{path}: it holds no {split} tables. Give HTML, JSON or JSONL, or another --split.")
+        raise InputError(
+            f"{source}: it holds no {split} tables. Give HTML, JSON or JSONL, or another --split."
+        )
     return found
+
+
+def _is_labelled(source: Path) -> bool:
+    def holds_labels(path: Path) -> bool:
+        with path.open("rb") as file:
+            return (
+                kind_by_name(path.name) or kind_by_content(path.name, file.read(HEAD_BYTES))
+            ) in LABEL_KINDS
+
+    paths = (path for path in map(Path, walk(source)) if path.is_file())
+    return is_prepared(source) or any(
+        is_archive(path) or (path.suffix.lower() in _LABEL_SUFFIXES and holds_labels(path)) for path in paths
+    )
 
 
 def find_tables(path: Path, coco: CocoNames) -> Found:

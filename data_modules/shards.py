@@ -2,28 +2,34 @@
 
 import io
 import json
+import re
 import struct
 from bisect import bisect_right
-from collections.abc import Iterable
-from functools import lru_cache
-from itertools import accumulate, chain, islice
-from os import getpid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from hashlib import blake2b
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from tsrlab.data_modules.remote import fetch
 
-from tsrlab.data_modules.files import Split
+from tsrlab.data_modules.files import SPLITS, Split
 from tsrlab.errors import InputError
 from tsrlab.images import open_image
 from tsrlab.sample import Annotation, Objects, Sample
 from tsrlab.words import Word
 
 VERSION = 1
-MANIFEST = "manifest.json"
-GROUP_ROWS, SHARD_GROUPS = 8, 256
+MANIFEST, LEFT_OUT = "manifest.json", "left-out.txt"
+GROUP_ROWS = 8
+KEPT_FOOTERS = 256  # of 0.4 MB each
+_BOX = struct.Struct("<4d")
+_SHARD_NAME = re.compile(r"[\w-]+\.parquet")
 SCHEMA = pa.schema(
     {
         "id": pa.string(),
@@ -37,92 +43,165 @@ SCHEMA = pa.schema(
 )
 
 
-def pack_row(
-    id: str, document: str, image: bytes, words: tuple[Word, ...], objects: Objects
-) -> dict[str, Any]:
+class Packed(NamedTuple):
+    """image: a file's bytes. corner: where the table was cut from its page."""
+
+    annotation: Annotation
+    image: bytes
+    corner: tuple[int, int]
+
+
+class Summary(NamedTuple):
+    """A table's line in its split's index. key: a hash of its id and boxes, the same in any source."""
+
+    id: str
+    key: int
+    words: int
+    boxes: int
+    left: int = 0
+    top: int = 0
+
+
+INDEX_SCHEMA = pa.schema(
+    {"id": pa.string(), "key": pa.int64()} | dict.fromkeys(Summary._fields[2:], pa.int32())
+)
+
+
+def summarize(annotation: Annotation, corner: tuple[int, int] = (0, 0)) -> Summary:
+    id, _, words, objects = annotation
+    digest = blake2b(id.encode() + objects.boxes.astype("<f8").tobytes(), digest_size=7).digest()
+    return Summary(id, int.from_bytes(digest), len(words), len(objects), *corner)
+
+
+def index_of(tables: Iterable[Summary]) -> pa.Table:
+    return pa.Table.from_pylist([table._asdict() for table in tables], INDEX_SCHEMA)
+
+
+def index_writer(folder: Path, split: Split) -> pq.ParquetWriter:
+    return pq.ParquetWriter(folder / _index_name(split), INDEX_SCHEMA)
+
+
+def _index_name(split: Split) -> str:
+    return f"index-{split}.parquet"
+
+
+def write_shard(tables: Iterable[Packed], path: Path) -> None:
+    rows = map(_row, tables)
+    with pq.ParquetWriter(
+        path, SCHEMA, compression="none", use_dictionary=False, write_statistics=False
+    ) as writer:
+        while group := list(islice(rows, GROUP_ROWS)):
+            writer.write_table(pa.Table.from_pylist(group, SCHEMA))
+
+
+def _row(table: Packed) -> dict[str, Any]:
+    id, document, words, objects = table.annotation
     return {
         "id": id,
         "document": document,
-        "image": image,
-        "word_texts": [word.text for word in words],
-        "word_boxes": np.array([word.box for word in words], dtype="<f8").tobytes(),
+        "image": table.image,
+        "word_texts": [word.text.encode(errors="replace") for word in words],  # JSON allows lone surrogates
+        "word_boxes": b"".join(_BOX.pack(*word.box) for word in words),
         "boxes": objects.boxes.astype("<f8").tobytes(),
         "labels": objects.labels.tolist(),
     }
 
 
-def write_shards(rows: Iterable[dict[str, Any]], folder: Path, split: Split) -> dict[str, int]:
-    """Return each shard's name and its number of tables."""
-    remaining = iter(rows)
-    groups = iter(lambda: list(islice(remaining, GROUP_ROWS)), [])
-    counts: dict[str, int] = {}
-    for first in groups:
-        name = f"{split}-{len(counts):05}.parquet"
-        counts[name] = 0
-        with pq.ParquetWriter(
-            folder / name, SCHEMA, compression="none", use_dictionary=False, write_statistics=False
-        ) as writer:
-            for group in chain([first], islice(groups, SHARD_GROUPS - 1)):
-                writer.write_table(pa.Table.from_pylist(group, SCHEMA))
-                counts[name] += len(group)
-    return counts
-
-
 def read_manifest(folder: Path) -> dict[str, Any]:
-    manifest = json.loads((folder / MANIFEST).read_bytes())
-    if manifest["version"] != VERSION:
-        raise InputError(f"{folder}: shard format version {manifest['version']} is unknown. Upgrade tsrlab.")
-    return manifest
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if (version := manifest["version"]) == VERSION:
+            if all(_SHARD_NAME.fullmatch(name) for split in SPLITS for name in manifest["splits"][split]):
+                return manifest
+            raise ValueError("a shard's name is not a plain file name")
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{folder / MANIFEST}: not a manifest of shards ({error!r}). Prepare the source again."
+        ) from error
+    raise InputError(f"{folder}: shard format version {version} is unknown. Upgrade tsrlab.")
 
 
-@lru_cache(maxsize=512)
-def _open(path: Path, process: int) -> pq.ParquetFile:
-    """Keyed by process, so that forked workers do not share a handle."""
-    return pq.ParquetFile(path, pre_buffer=False)
+def is_prepared(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() and any(folder.glob("*.parquet"))
 
 
 class ShardedTables:
-    """One split of a prepared source. It holds a count per shard and nothing per table."""
+    """One split of a prepared source. It holds a count per shard and nothing per table.
 
-    def __init__(self, folder: Path, split: Split) -> None:
-        counts = read_manifest(folder)["splits"][split]
-        self.paths = [folder / name for name in counts]
-        self.starts = [0, *accumulate(counts.values())]
+    With a `url`, each file is fetched from there into `folder` when it is first needed.
+    """
+
+    def __init__(self, folder: Path, split: Split, url: str | None = None) -> None:
+        manifest = read_manifest(folder)
+        self.split, self.url = split, url
+        self.paths = [folder / name for name in manifest["splits"][split]]
+        self.starts = [0, *accumulate(manifest["splits"][split].values())]
+        self._index = folder / _index_name(split) if manifest.get("indexed") else None
 
     def __len__(self) -> int:
         return self.starts[-1]
 
     def __getitem__(self, index: int) -> Sample:
-        row = self._row(index)
+        return self.sample(index, with_words=True)
+
+    def sample(self, index: int, with_words: bool) -> Sample:
+        row = self._row(index, None if with_words else _columns_but("word_texts", "word_boxes"))
         image = open_image(io.BytesIO(row["image"]), row["id"])
         return Sample(row["id"], row["document"], image, *_annotation(row))
 
     def annotation(self, index: int) -> tuple[tuple[Word, ...], Objects]:
         """A table's words and boxes, without reading its image."""
-        return _annotation(self._row(index, ("word_texts", "word_boxes", "boxes", "labels")))
+        return self.annotated(index)[2:]
 
     def annotated(self, index: int) -> Annotation:
-        row = self._row(index, tuple(name for name in SCHEMA.names if name != "image"))
+        row = self._row(index, _columns_but("image"))
         return Annotation(row["id"], row["document"], *_annotation(row))
 
-    def ids(self) -> list[str]:
-        return [
-            id for path in self.paths for id in pq.ParquetFile(path).read(["id"], False)["id"].to_pylist()
-        ]
+    def index(self, *columns: str) -> pa.Table:
+        """These fields of every table's `Summary`. The first shards had no index, and are read for it."""
+        if not self._index:
+            return index_of(summarize(self.annotated(index)) for index in range(len(self))).select(columns)
+        with _open(self._index, self.url) as file:
+            return file.read(columns, use_threads=False)
 
     def _row(self, index: int, columns: tuple[str, ...] | None = None) -> dict[str, Any]:
         shard = bisect_right(self.starts, index) - 1
         group, offset = divmod(index - self.starts[shard], GROUP_ROWS)
-        return _group(self.paths[shard], group, columns).slice(offset, 1).to_pylist()[0]
+        return _group(self.paths[shard], self.url, group, columns).slice(offset, 1).to_pylist()[0]
+
+
+@cache
+def _columns_but(*left_out: str) -> tuple[str, ...]:
+    return tuple(name for name in SCHEMA.names if name not in left_out)
+
+
+@contextmanager
+def _open(path: Path, url: str | None) -> Iterator[pq.ParquetFile]:
+    """No handle is kept, so workers share none and a thousand shards meet no limit."""
+    try:
+        with pq.ParquetFile(path, metadata=_footer(path, url), pre_buffer=False) as file:
+            yield file
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(
+            f"{path}: missing or damaged ({error}). Delete its folder, and prepare or copy it again."
+        ) from error
+
+
+@lru_cache(maxsize=KEPT_FOOTERS)
+def _footer(path: Path, url: str | None) -> pq.FileMetaData:
+    if url:
+        fetch(url, path)
+    return pq.read_metadata(path)
 
 
 @lru_cache(maxsize=1)
-def _group(path: Path, group: int, columns: tuple[str, ...] | None) -> pa.Table:
+def _group(path: Path, url: str | None, group: int, columns: tuple[str, ...] | None) -> pa.Table:
     """The last one is kept, for reading in order."""
-    return _open(path, getpid()).read_row_group(group, columns, use_threads=False)
+    with _open(path, url) as file:
+        return file.read_row_group(group, columns, use_threads=False)
 
 
 def _annotation(row: dict[str, Any]) -> tuple[tuple[Word, ...], Objects]:
-    boxes = struct.iter_unpack("<4d", row["word_boxes"])
-    words = tuple(map(Word, row["word_texts"], boxes))
+    boxes = _BOX.iter_unpack(row.get("word_boxes", b""))
+    words = tuple(map(Word, row.get("word_texts", ()), boxes))
     return words, Objects.annotated(np.frombuffer(row["boxes"], "<f8"), row["labels"])

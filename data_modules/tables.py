@@ -1,5 +1,6 @@
 """The DataModule: any sources in, batches for any model out."""
 
+import logging
 import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,21 +12,23 @@ from typing import Any, Protocol
 import numpy as np
 from lightning import LightningDataModule, Trainer
 from lightning.pytorch.utilities import move_data_to_device
+from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset
 from torch.utils.data._utils.pin_memory import pin_memory
+from tsrlab.data_modules.cache import default_cache
+from tsrlab.data_modules.mixing import Labelled, Mixed
+from tsrlab.data_modules.sources import GENERATED, WORDS_REMEDY, Prepared, open_source
 
 from tsrlab.data_modules.augment import augment, crop_to_table
-from tsrlab.data_modules.files import Split, is_archive, list_files
+from tsrlab.data_modules.files import SPLITS, Split, is_archive, list_files
 from tsrlab.data_modules.generated import GeneratedTables
-from tsrlab.data_modules.prepare import default_cache, prepare, report
 from tsrlab.data_modules.sampler import Draw, TrainingDraws, accumulation, evaluation_draws
-from tsrlab.data_modules.shards import ShardedTables, read_manifest
 from tsrlab.data_modules.unlabelled import ImageFiles
 from tsrlab.errors import InputError
 from tsrlab.recognition import TablePipeline
 from tsrlab.sample import Annotation, Sample
 
-GENERATED = "generated"
+log = logging.getLogger(__name__)
 
 
 class Tables(Protocol):
@@ -107,7 +110,8 @@ class TableDataModule(LightningDataModule):
     """Tables from one or more sources.
 
     Args:
-        source: Folders or tar archives of tables, or "generated". Repeat the flag to add one.
+        source: A folder, an archive, a URL of shards, "pubtables-1m", "fintabnet.c" or "generated". Repeat the
+            flag to add one.
         batch_size: Tables per optimiser step, over all devices.
         max_device_batch: The most tables that one device takes at once. Gradients accumulate past it.
         augment: Vary margins and colours in training.
@@ -115,6 +119,10 @@ class TableDataModule(LightningDataModule):
         eval_margin: Score on crops with this many pixels around the true table. Null keeps the images whole.
         workers: Loader processes per device. Null chooses by the cores that the model leaves free.
         cache: Where shards are kept. Null is $TSRLAB_CACHE, or tsrlab in the user's cache folder.
+        group: Batch tables of like size together: by words if the model needs them, else by boxes.
+        train_tables: Train on a random subset of this many tables. Null takes all.
+        subset_seed: Chooses that subset, whatever the run's seed.
+        ocr: Read the words of labelled tables that have none from their pixels.
     """
 
     trainer: Trainer
@@ -129,6 +137,10 @@ class TableDataModule(LightningDataModule):
         eval_margin: int | None = None,
         workers: int | None = None,
         cache: str | None = None,
+        group: bool = True,
+        train_tables: int | None = None,
+        subset_seed: int = 0,
+        ocr: bool = False,
     ) -> None:
         super().__init__()
         if not source:
@@ -137,35 +149,56 @@ class TableDataModule(LightningDataModule):
             raise InputError(
                 "Batch sizes and val_tables must be 1 or more, eval_margin and workers 0 or more."
             )
+        if (train_tables is not None and train_tables < 1) or subset_seed < 0:
+            raise InputError("train_tables must be 1 or more, and subset_seed 0 or more.")
         self.sources = list(dict.fromkeys([source] if isinstance(source, str) else source))
         self.batch_size, self.max_device_batch = batch_size, max_device_batch
         self.augment, self.val_tables, self.eval_margin = augment, val_tables, eval_margin
         self.workers = workers
         self.cache = Path(cache).expanduser() if cache else default_cache()
-        self._folders: dict[str, Path] = {}
+        self.group, self.train_tables, self.subset_seed, self.ocr = group, train_tables, subset_seed, ocr
+        self._prepared: dict[str, Prepared] = {}
+        self._splits: dict[Split, Mixed] = {}
 
-    def split(self, split: Split) -> Tables:
-        tables = Chained([self._labelled(source, split) for source in self.sources])
+    def split(self, split: Split) -> Mixed:
+        if split not in self._splits:
+            self._splits[split] = self._mix(split)
+        return self._splits[split]
+
+    def _mix(self, split: Split) -> Mixed:
+        held_out = [
+            self._labelled(source, later)
+            for later in SPLITS[SPLITS.index(split) + 1 :]
+            for source in self.sources
+        ]
+        tables = Mixed([self._labelled(source, split) for source in self.sources], held_out)
+        if tables.skipped:
+            log.warning(
+                "Skipping %d %s tables that another source has too, in this split or a held-out one.",
+                tables.skipped,
+                split,
+            )
         if not len(tables):
             raise InputError(
-                f"There are no {split} tables in {', '.join(self.sources)}. "
-                f"Put their XML files in a folder named {split}, or add a source that has some."
+                f"There are no {split} tables in {', '.join(self.sources)}. Put some labels in a folder named "
+                f"{split}. If no folder or archive is named after a split, one is drawn, given three documents "
+                "or more; names that differ only in a page or table number are one document."
             )
+        if split == "train" and self.train_tables:
+            tables.keep_subset(self.train_tables, self.subset_seed)
         return tables
 
     def annotations(self, split: Split) -> Iterator[Annotation]:
         """The ids, words and boxes of `split(split)`, in its order. No image is decoded."""
-        for source in self.sources:
-            tables = self._labelled(source, split)
-            yield from map(tables.annotated, range(len(tables)))
+        tables = self.split(split)
+        return map(tables.annotated, range(len(tables)))
 
-    def _labelled(self, source: str, split: Split) -> GeneratedTables | ShardedTables:
+    def _labelled(self, source: str, split: Split) -> Labelled:
         if source == GENERATED:
             return GeneratedTables(split)
-        if source not in self._folders:
-            self._folders[source] = prepare(Path(source), self.cache)
-            report(source, self._folders[source])
-        return ShardedTables(self._folders[source], split)
+        if source not in self._prepared:
+            self._prepared[source] = open_source(source, self.cache, self.ocr)
+        return self._prepared[source].tables(split)
 
     def images(self) -> Tables:
         """What `predict` reads: every loose image, and the test split of archives and generated tables."""
@@ -186,46 +219,60 @@ class TableDataModule(LightningDataModule):
         return accumulation(self.batch_size, ranks, self.max_device_batch)
 
     def training_draws(self) -> TrainingDraws:
-        trainer = self.trainer
+        trainer, tables = self.trainer, self.split("train")
         return TrainingDraws(
-            len(self.split("train")),
+            len(tables),
             self.batch_size,
             trainer.accumulate_grad_batches,
             trainer.global_rank,
             trainer.world_size,
             seed=int(os.environ.get("PL_GLOBAL_SEED", 0)),
             current_step=lambda: trainer.global_step,
+            sizes=tables.sizes("words" if self._pipeline.needs_words else "boxes") if self.group else None,
         )
+
+    @property
+    def _pipeline(self) -> TablePipeline:
+        model: Any = self.trainer.lightning_module
+        return model.pipeline
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
             self.trainer.accumulate_grad_batches = self.passes(self.trainer.world_size)
-            model: Any = self.trainer.lightning_module
-            if model.pipeline.needs_words:
-                self._require_words()
+        if stage != "predict" and self._pipeline.needs_words:
+            if stage == "fit":
+                self._require_words("train")
+            if stage != "fit" or self.trainer.limit_val_batches:
+                self._require_words("test" if stage == "test" else "val")
 
-    def _require_words(self) -> None:
-        self.split("train")
-        for source, folder in self._folders.items():
-            if wordless := read_manifest(folder)["without_words"]:
-                raise InputError(
-                    f"{source}: {wordless} tables have no words, and this model needs them. "
-                    "Put <name>_words.json beside each image."
-                )
+    def _require_words(self, split: Split) -> None:
+        tables = self.split(split)
+        if (wordless := np.flatnonzero(tables.sizes("words") == 0)).size:
+            names = ", ".join(tables.annotated(index).id for index in wordless[:3])
+            raise InputError(
+                f"{len(wordless):,} {split} tables have no words, such as {names}, "
+                f"and this model needs them. {WORDS_REMEDY}"
+            )
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        return self._loader(self.split("train"), self.training_draws(), augment=self.augment)
+        tables = self.split("train") if self._pipeline.needs_words else self.split("train").without_words()
+        return self._loader(tables, self.training_draws(), augment=self.augment)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         tables = self.split("val")
-        indices = list(range(len(tables)))
+        indices = np.arange(len(tables))
         if self.trainer.state.fn == "fit" and len(tables) > self.val_tables:
-            indices = sorted(np.random.default_rng(0).choice(len(tables), self.val_tables, False).tolist())
-        return self._loader(tables, self._once(indices), margin=self.eval_margin)
+            indices = np.sort(np.random.default_rng(0).choice(len(tables), self.val_tables, False))
+        return self._scoring_loader(tables, indices)
 
     def test_dataloader(self) -> DataLoader[Batch]:
         tables = self.split("test")
-        return self._loader(tables, self._once(range(len(tables))), margin=self.eval_margin)
+        return self._scoring_loader(tables, np.arange(len(tables)))
+
+    def _scoring_loader(self, tables: Mixed, indices: NDArray[np.int64]) -> DataLoader[Batch]:
+        if self.group and self._pipeline.needs_words:  # a detector's images are all of one size
+            indices = indices[np.argsort(tables.sizes("words")[indices], kind="stable")]
+        return self._loader(tables, self._once(indices.tolist()), margin=self.eval_margin)
 
     def predict_dataloader(self) -> DataLoader[Batch]:
         tables = self.images()
@@ -240,9 +287,8 @@ class TableDataModule(LightningDataModule):
         workers = self.workers
         if workers is None:
             workers = 0 if on_cpu else min(8, (os.cpu_count() or 1) // self.trainer.num_devices)
-        model: Any = self.trainer.lightning_module
         return DataLoader(
-            Batches(tables, model.pipeline, **options),
+            Batches(tables, self._pipeline, **options),
             batch_size=None,
             sampler=draws,
             collate_fn=_unchanged,

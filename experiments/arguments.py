@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
+from tsrlab.data_modules.sources import is_path
 
-from tsrlab.data_modules.tables import GENERATED
 from tsrlab.errors import InputError
 from tsrlab.experiments.recipes import find_config
 from tsrlab.weights import Stored, read_checkpoint
@@ -82,7 +82,7 @@ def _sources(value: str) -> list[str]:
 def absolute_sources(sources: list[str] | str) -> list[str]:
     """So that a stored config works from any folder."""
     listed = [sources] if isinstance(sources, str) else sources
-    return [source if source == GENERATED else str(Path(source).expanduser().resolve()) for source in listed]
+    return [str(Path(source).expanduser().resolve()) if is_path(source) else source for source in listed]
 
 
 def _restored(stored: Stored, command: str, resumes: bool, origin: str) -> dict[str, Any]:
@@ -97,9 +97,10 @@ def _restored(stored: Stored, command: str, resumes: bool, origin: str) -> dict[
         }
         for section, left_out in NOT_RESTORED.items():
             config[section] = {k: v for k, v in stored.run.get(section, {}).items() if k not in left_out}
+        config["data"].setdefault("group", False)  # a run from before grouping keeps its order
     elif command in ("validate", "test"):
         data = stored.run.get("data", {})
         config["data"] = {
-            name: data[name] for name in ("source", "eval_margin", "max_device_batch") if name in data
+            name: data[name] for name in ("source", "eval_margin", "max_device_batch", "ocr") if name in data
         }
     return config

@@ -51,9 +51,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("pred", type=Path, help="HTML files, JSON or JSONL of HTML, our JSON, or boxes as COCO results")
-    add("truth", type=Path, help="the same forms, or a labelled source, which boxes need for its words")
+    add("truth", help="the same forms, or a labelled source, which boxes need for its words")
     add("--protocol", choices=PROTOCOLS, default="default")
-    add("--split", choices=SPLITS, default="test", help="of a labelled source (default: test)")
+    add("--split", choices=(*SPLITS, "all"), default="test", help="of a labelled source (default: test)")
     add("--out", type=Path, help="a folder for scores.json and tables.csv")
     add("--threshold", type=float, default=0.5, help="the score from which a box is used (default: 0.5)")
     add("--coco", type=Path, help="the COCO annotations that name the results' images and categories")
@@ -66,7 +66,7 @@ def run(args: list[str]) -> int:
     options = _parser().parse_args(args[1:])
     coco = CocoNames.read(options.coco) if options.coco else CocoNames(first_category=options.first_category)
     preds, truth = find_tables(options.pred, coco), find_truth(options.truth, options.split).entries
-    if {options.pred.suffix.lower(), options.truth.suffix.lower()} <= set(
+    if {options.pred.suffix.lower(), Path(options.truth).suffix.lower()} <= set(
         HTML_SUFFIXES
     ):  # one pair, by any names
         preds.entries = dict(zip(truth, preds.entries.values(), strict=True))
@@ -113,6 +113,11 @@ def _score(pair: tuple[Entry | None, Entry], protocol: ProtocolName, threshold: 
         return Result(zero_score(truth.table))
     if isinstance(pred_entry.content, Objects) and truth.words is None:
         raise InputError(f"{pred_entry.origin}: boxes need words. Give a labelled source as the truth.")
+    if isinstance(boxes := pred_entry.content, Objects) and isinstance(true_entry.content, Annotated):
+        in_crop = replace(
+            boxes, boxes=boxes.boxes - true_entry.content.corner * 2
+        )  # a detector saw the whole page
+        pred_entry = pred_entry._replace(content=in_crop)
     try:
         pred = _load(pred_entry, protocol, threshold, truth.words)
         tables = pred.table, truth.table

@@ -3,12 +3,18 @@ import json
 import os
 import subprocess
 import sys
+import tarfile
+import threading
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
 from unittest import mock
 
 import numpy as np
+from tsrlab.data_modules.cache import default_cache
 
 from tsrlab import Cell, Table
 from tsrlab.data_modules.generated import GeneratedTables
+from tsrlab.data_modules.prepare import prepare
 from tsrlab.experiments.main import main
 from tsrlab.sample import Label, Objects
 
@@ -87,6 +93,43 @@ def write_source(folder, **counts):
             sample.image.save(folder / "images" / f"{sample.id}.png")
             (folder / split / f"{sample.id}.xml").write_text(voc_xml(sample.objects))
             (folder / "words" / f"{sample.id}_words.json").write_text(json.dumps(word_records(sample.words)))
+    return folder
+
+
+def read_split(source, split, **options):
+    from tsrlab.data_modules import TableDataModule
+
+    tables = TableDataModule(str(source), **options).split(split)
+    return [tables[index] for index in range(len(tables))]
+
+
+def left_out(source):
+    return (prepare(source, default_cache()) / "left-out.txt").read_text().splitlines()
+
+
+@contextmanager
+def serving(handler):
+    """The URL of a server on loopback."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def pack_officially(tree, folder):
+    """Flat members, in another order in each archive."""
+    folder.mkdir()
+    for name, archive_name in [
+        ("images", "Images"),
+        ("words", "Table_Words"),
+        ("train", "Annotations_Train"),
+        ("val", "Annotations_Val"),
+    ]:
+        with tarfile.open(folder / f"PubTables-1M-Structure_{archive_name}.tar.gz", "w:gz") as archive:
+            for path in sorted((tree / name).iterdir(), reverse=name == "words"):
+                archive.add(path, path.name)
     return folder
 
 

@@ -1,45 +1,26 @@
 import json
 import shutil
-import tarfile
 
 import numpy as np
 import pytest
+from lightning import LightningModule, Trainer
 from PIL import Image
 
-from helpers import texts, write_source
+from helpers import pack_officially, read_split, texts, write_source
 from tsrlab import InputError
 from tsrlab.data_modules import TableDataModule
 from tsrlab.data_modules.augment import augment
 from tsrlab.data_modules.generated import GeneratedTables
 from tsrlab.data_modules.prepare import prepare
-from tsrlab.data_modules.sampler import TrainingDraws, accumulation, evaluation_draws
+from tsrlab.data_modules.sampler import Draw, TrainingDraws, accumulation, evaluation_draws
+from tsrlab.data_modules.tables import Batches
 from tsrlab.grid import table_from_objects
 from tsrlab.images import open_image
 
 
-def read(source, split):
-    tables = TableDataModule(str(source)).split(split)
-    return [tables[index] for index in range(len(tables))]
-
-
-def pack_officially(tree, folder):
-    """Flat members, in another order in each archive."""
-    folder.mkdir()
-    for name, archive_name in [
-        ("images", "Images"),
-        ("words", "Table_Words"),
-        ("train", "Annotations_Train"),
-        ("val", "Annotations_Val"),
-    ]:
-        with tarfile.open(folder / f"PubTables-1M-Structure_{archive_name}.tar.gz", "w:gz") as archive:
-            for path in sorted((tree / name).iterdir(), reverse=name == "words"):
-                archive.add(path, path.name)
-    return folder
-
-
 @pytest.mark.parametrize("archived", [False, True])
 def test_tables_come_back_as_they_were_written(archived, source, tmp_path):
-    samples = read(pack_officially(source, tmp_path / "test-data") if archived else source, "train")
+    samples = read_split(pack_officially(source, tmp_path / "test-data") if archived else source, "train")
     assert len(samples) == 12
     for sample in samples:
         original = GeneratedTables("train")[int(sample.id.rpartition("_")[2])]
@@ -79,6 +60,7 @@ def test_bad_tables_are_listed_with_their_cause_and_a_change_is_noticed(tmp_path
         resized.read_text().replace("<annotation>", "<annotation><size><width>9000</width></size>")
     )
     listed = (prepare(tree, tmp_path / "cache") / "left-out.txt").read_text().splitlines()
+    listed.sort(key=lambda line: line.partition("generated_train_")[2])
     assert "generated_train_13.xml: its size" in listed.pop(2)
     causes = ["well-formed", "readable image", "no image", "list of words", "'heading'", "no XML"]
     for index, (line, cause) in enumerate(zip(listed, causes, strict=True)):
@@ -95,7 +77,7 @@ def test_xml_entities_are_not_expanded(tmp_path):
     labels = tree / "train/generated_train_0.xml"
     doctype = f'<!DOCTYPE annotation [<!ENTITY e SYSTEM "{(tmp_path / "secret").as_uri()}">]>'
     labels.write_text(doctype + labels.read_text().replace("table row", "&e;"))
-    assert [sample.id for sample in read(tree, "train")] == ["generated_train_1", "generated_train_2"]
+    assert [sample.id for sample in read_split(tree, "train")] == ["generated_train_1", "generated_train_2"]
 
 
 def test_augmentation_varies_the_margins_and_keeps_the_table():
@@ -166,3 +148,93 @@ def test_each_table_is_evaluated_once_and_no_rank_is_idle(count):
     assert sorted(index for draws in by_rank for draw in draws for index in draw.indices) == list(
         range(count)
     )
+
+
+def grouped(sizes, rank=0, ranks=1, step=0):
+    return [draw.indices for draw in TrainingDraws(len(sizes), 8, 1, rank, ranks, 7, lambda: step, sizes)]
+
+
+def test_grouped_batches_pad_little_and_depend_on_the_step_alone():
+    sizes = np.random.default_rng(0).lognormal(4.5, 0.8, 1003).astype(int)
+    batches = grouped(sizes)
+    assert len(set(np.ravel(batches))) == 1000
+    widest = sizes[batches].max(1)
+    assert sizes[batches].mean() > 0.8 * widest.mean() and abs(np.corrcoef(widest, range(125))[0, 1]) < 0.3
+    assert np.hstack([grouped(sizes, rank, 2) for rank in range(2)]).tolist() == batches
+    assert grouped(sizes, step=100)[:25] == batches[100:]
+    assert len(set(map(frozenset, batches)) & set(map(frozenset, grouped(sizes, step=125)))) < 5
+
+
+def ids(sources, split, **options):
+    data = TableDataModule([str(source) for source in sources], **options)
+    tables = data.split(split)
+    listed = [tables[index].id for index in range(len(tables))]
+    assert listed == [annotation.id for annotation in data.annotations(split)]
+    return listed
+
+
+def test_a_low_data_subset_is_seeded_and_nested(source):
+    few, more = (ids([source, "generated"], "train", train_tables=count) for count in (4, 9))
+    assert len(set(few)) == 4 and set(few) < set(more)
+    assert few == ids([source, "generated"], "train", train_tables=4)
+    assert few != ids([source, "generated"], "train", train_tables=4, subset_seed=1)
+    assert len(ids([source], "val", train_tables=1)) == 3
+    with pytest.raises(InputError, match="only 12"):
+        ids([source], "train", train_tables=13)
+
+
+def test_mixed_sources_hold_each_table_once_and_never_train_on_a_held_out_one(source, tmp_path):
+    other = write_source(tmp_path / "other", train=1, test=2)
+    (other / "train/generated_train_0.xml").rename(other / "test/generated_train_0.xml")
+    namesake = other / "test/generated_test_1.xml"
+    shutil.copy(source / "test/generated_test_0.xml", namesake)
+    shutil.copy(source / "images/generated_test_0.png", other / "images/generated_test_1.png")
+    shutil.copy(source / "words/generated_test_0_words.json", other / "words/generated_test_1_words.json")
+    assert ids([source, other], "test") == [
+        *ids([source], "test"),
+        "generated_test_1@2",
+        "generated_train_0",
+    ]
+    assert ids([source, other], "train") == ids([source], "train")[1:]
+
+
+class WordPipeline:
+    needs_words = True
+
+    def check(self, sample):
+        if sample.id.endswith("_1"):
+            raise InputError("too many words.")
+
+    def inputs(self, samples):
+        return [len(sample.words) for sample in samples]
+
+
+def attached(source, **options):
+    data = TableDataModule(str(source), **options)
+    data.trainer = Trainer(accelerator="cpu", logger=False)
+    model = LightningModule()
+    model.pipeline = WordPipeline()
+    data.trainer.strategy.connect(model)
+    return data
+
+
+def test_a_table_that_the_model_refuses_is_named(source):
+    tables = TableDataModule(str(source)).split("val")
+    batch = Batches(tables, WordPipeline(), tolerate_failures=True)[Draw([0, 1, 2])]
+    assert (len(batch.inputs), batch.failures) == (2, ["generated_val_1: too many words."])
+    with pytest.raises(InputError, match="generated_val_1: too many"):
+        Batches(tables, WordPipeline())[Draw([1])]
+
+
+def test_a_model_of_words_gets_batches_by_their_count_and_no_table_without(tmp_path):
+    tree = write_source(tmp_path / "tree", train=4, val=1, test=6)
+    (tree / "words/generated_train_2_words.json").unlink()
+    with pytest.raises(
+        InputError, match=r"1 train tables have no words, such as generated_train_2.*--data\.ocr"
+    ):
+        attached(tree).setup("fit")
+    (tree / "test/generated_test_1.xml").unlink()
+    counts = [
+        count for batch in attached(tree, max_device_batch=2).test_dataloader() for count in batch.inputs
+    ]
+    assert counts == sorted(len(GeneratedTables("test")[index].words) for index in (0, 2, 3, 4, 5))

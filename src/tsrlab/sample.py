@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from statistics import median
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -47,6 +48,11 @@ class Objects:
     def extent(self) -> NDArray[np.float64]:
         """The box [4] around all the objects."""
         return np.concatenate([self.boxes[:, :2].min(0), self.boxes[:, 2:].max(0)])
+
+    def row_height(self) -> float:
+        """The median."""
+        rows = self.boxes[self.labels == Label.ROW]
+        return median((rows[:, 3] - rows[:, 1]).tolist())
 
 
 class Annotation(NamedTuple):
