@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from tsrlab.data_modules.labels import checked_objects, refuse_rotated
-
 from tsrlab.errors import InputError
 from tsrlab.sample import Objects
 

@@ -7,8 +7,8 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
 import numpy as np
-from tsrlab.data_modules.labels import label_named
 
+from tsrlab.data_modules.labels import label_named
 from tsrlab.errors import InputError
 from tsrlab.sample import Label, Objects
 

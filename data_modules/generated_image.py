@@ -65,7 +65,7 @@ def _scanned(random: Random, image: Image.Image) -> Image.Image:
     grey = np.asarray(
         image.convert("L").filter(ImageFilter.GaussianBlur(random.uniform(0, 0.5)))
     ) / np.float32(255)
-    light = np.linspace(*noise.uniform(220, 255, 2), image.width, dtype=np.float32)
+    light = np.linspace(noise.uniform(220, 255), noise.uniform(220, 255), image.width, dtype=np.float32)
     grey = grey ** random.uniform(1, 1.8) * light + random.uniform(2, 9) * noise.standard_normal(
         grey.shape, np.float32
     )

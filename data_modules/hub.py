@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 from tsrlab.data_modules.cache import exclusive
-
 from tsrlab.data_modules.prepare import RULES, pack
 from tsrlab.errors import InputError
 

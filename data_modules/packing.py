@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from PIL import Image
+
 from tsrlab.data_modules.coco import read_coco
 from tsrlab.data_modules.labels import check_fit
 from tsrlab.data_modules.page_words import open_page, page_words
@@ -15,11 +16,10 @@ from tsrlab.data_modules.pages import tables_on, window
 from tsrlab.data_modules.pairing import Page
 from tsrlab.data_modules.pubtabnet import read_pubtabnet
 from tsrlab.data_modules.scitsr import read_scitsr
-from tsrlab.data_modules.yolo import read_yolo
-
 from tsrlab.data_modules.shards import Packed, Summary, summarize, write_shard
 from tsrlab.data_modules.tiling import grid_from_text, tile
 from tsrlab.data_modules.voc import read_voc
+from tsrlab.data_modules.yolo import read_yolo
 from tsrlab.documents.geometry import holds_centre
 from tsrlab.documents.ocr import read_words
 from tsrlab.errors import InputError

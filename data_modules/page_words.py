@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
+
 from tsrlab.data_modules.pairing import Page
 from tsrlab.data_modules.staging import Staged
-
 from tsrlab.documents.pdf import PdfPage, open_pdf
 from tsrlab.documents.tesseract import words_from_tsv
 from tsrlab.errors import InputError

@@ -9,6 +9,8 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+from tsrlab.data_modules import pubtabnet
+from tsrlab.data_modules.files import Split
 from tsrlab.data_modules.splits import (
     UPLOAD_PREFIX,
     document_and_page,
@@ -18,9 +20,6 @@ from tsrlab.data_modules.splits import (
 )
 from tsrlab.data_modules.staging import LABEL_KINDS, Staged
 from tsrlab.data_modules.yolo import class_names
-
-from tsrlab.data_modules import pubtabnet
-from tsrlab.data_modules.files import Split
 from tsrlab.errors import InputError
 
 WORD_KINDS = ("words", "tsv")

@@ -15,14 +15,14 @@ from typing import Any
 from uuid import uuid4
 
 from tqdm import tqdm
+
+from tsrlab.data_modules import shards
 from tsrlab.data_modules.cache import exclusive
+from tsrlab.data_modules.files import SPLITS, Split, is_archive, walk
 from tsrlab.data_modules.packing import Shard
 from tsrlab.data_modules.pairing import Page, Pairing
 from tsrlab.data_modules.staging import LABEL_KINDS, SUFFIXES, create_index, stage
 from tsrlab.data_modules.workers import WORKERS, worker_pool
-
-from tsrlab.data_modules import shards
-from tsrlab.data_modules.files import SPLITS, Split, is_archive, walk
 from tsrlab.documents import ocr as ocr_engine
 from tsrlab.errors import InputError
 

@@ -4,9 +4,8 @@ import json
 import re
 from itertools import count
 
-from tsrlab.data_modules.splits import SPLIT_WORDS
-
 from tsrlab.data_modules.files import Split
+from tsrlab.data_modules.splits import SPLIT_WORDS
 from tsrlab.errors import InputError
 from tsrlab.table import Cell, Table
 

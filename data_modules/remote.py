@@ -4,9 +4,9 @@ from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
 
-import fsspec
-from tsrlab.data_modules.cache import exclusive
+import fsspec  # type: ignore[import-untyped]
 
+from tsrlab.data_modules.cache import exclusive
 from tsrlab.errors import InputError
 
 

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from tsrlab.data_modules.cache import default_cache
-from tsrlab.data_modules.sources import GENERATED, is_path, open_source
-from tsrlab.data_modules.staging import HEAD_BYTES, LABEL_KINDS, kind_by_content, kind_by_name
-
 from tsrlab.data_modules.coco_results import CocoNames, read_coco_results
 from tsrlab.data_modules.files import SPLITS, Split, is_archive, walk
 from tsrlab.data_modules.shards import ShardedTables, is_prepared
+from tsrlab.data_modules.sources import GENERATED, is_path, open_source
+from tsrlab.data_modules.staging import HEAD_BYTES, LABEL_KINDS, kind_by_content, kind_by_name
 from tsrlab.errors import InputError
 from tsrlab.images import IMAGE_SUFFIXES
 from tsrlab.sample import Objects

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from tsrlab.data_modules.remote import fetch
 
 from tsrlab.data_modules.files import SPLITS, Split
+from tsrlab.data_modules.remote import fetch
 from tsrlab.errors import InputError
 from tsrlab.images import open_image
 from tsrlab.sample import Annotation, Objects, Sample

@@ -4,11 +4,10 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from tsrlab.data_modules.hub import REPOSITORIES, prepare_named
-from tsrlab.data_modules.remote import fetch, is_url, mirror
-
 from tsrlab.data_modules.files import SPLITS, Split
+from tsrlab.data_modules.hub import REPOSITORIES, prepare_named
 from tsrlab.data_modules.prepare import prepare
+from tsrlab.data_modules.remote import fetch, is_url, mirror
 from tsrlab.data_modules.shards import LEFT_OUT, MANIFEST, ShardedTables, is_prepared, read_manifest
 
 log = logging.getLogger(__name__)

@@ -14,12 +14,11 @@ from typing import IO, NamedTuple
 from unicodedata import normalize
 
 from tsrlab.data_modules.coco import coco_records
+from tsrlab.data_modules.files import Split, is_archive, open_archive
 from tsrlab.data_modules.labels import decode
 from tsrlab.data_modules.pubtabnet import pubtabnet_name
 from tsrlab.data_modules.splits import SPLIT_WORDS, split_named
 from tsrlab.data_modules.yolo import BOX_LINE
-
-from tsrlab.data_modules.files import Split, is_archive, open_archive
 from tsrlab.errors import InputError
 from tsrlab.images import IMAGE_SUFFIXES
 

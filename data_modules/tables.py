@@ -15,14 +15,14 @@ from lightning.pytorch.utilities import move_data_to_device
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader, Dataset
 from torch.utils.data._utils.pin_memory import pin_memory
-from tsrlab.data_modules.cache import default_cache
-from tsrlab.data_modules.mixing import Labelled, Mixed
-from tsrlab.data_modules.sources import GENERATED, WORDS_REMEDY, Prepared, open_source
 
 from tsrlab.data_modules.augment import augment, crop_to_table
+from tsrlab.data_modules.cache import default_cache
 from tsrlab.data_modules.files import SPLITS, Split, is_archive, list_files
 from tsrlab.data_modules.generated import GeneratedTables
+from tsrlab.data_modules.mixing import Labelled, Mixed
 from tsrlab.data_modules.sampler import Draw, TrainingDraws, accumulation, evaluation_draws
+from tsrlab.data_modules.sources import GENERATED, WORDS_REMEDY, Prepared, open_source
 from tsrlab.data_modules.unlabelled import ImageFiles
 from tsrlab.errors import InputError
 from tsrlab.recognition import TablePipeline

@@ -1,8 +1,8 @@
 """PASCAL VOC annotations."""
 
 from lxml import etree
-from tsrlab.data_modules.labels import checked_objects, refuse_rotated
 
+from tsrlab.data_modules.labels import checked_objects, refuse_rotated
 from tsrlab.errors import InputError
 from tsrlab.sample import Objects
 

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 import yaml
-from tsrlab.data_modules.labels import checked_objects, decode
 
+from tsrlab.data_modules.labels import checked_objects, decode
 from tsrlab.errors import InputError
 from tsrlab.sample import Objects
 

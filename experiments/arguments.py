@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-from tsrlab.data_modules.sources import is_path
 
+from tsrlab.data_modules.sources import is_path
 from tsrlab.errors import InputError
 from tsrlab.experiments.recipes import find_config
 from tsrlab.weights import Stored, read_checkpoint

@@ -5,13 +5,13 @@ import logging
 from pathlib import Path
 
 import numpy as np
+
 from tsrlab.data_modules.cache import default_cache
+from tsrlab.data_modules.files import SPLITS
+from tsrlab.data_modules.generated import GeneratedTables
 from tsrlab.data_modules.mixing import Labelled
 from tsrlab.data_modules.sample_page import sample_page
 from tsrlab.data_modules.sources import GENERATED, open_source
-
-from tsrlab.data_modules.files import SPLITS
-from tsrlab.data_modules.generated import GeneratedTables
 from tsrlab.errors import InputError
 
 log = logging.getLogger(__name__)

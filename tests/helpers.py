@@ -10,9 +10,9 @@ from http.server import ThreadingHTTPServer
 from unittest import mock
 
 import numpy as np
-from tsrlab.data_modules.cache import default_cache
 
 from tsrlab import Cell, Table
+from tsrlab.data_modules.cache import default_cache
 from tsrlab.data_modules.generated import GeneratedTables
 from tsrlab.data_modules.prepare import prepare
 from tsrlab.experiments.main import main

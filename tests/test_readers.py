@@ -12,13 +12,13 @@ import pypdfium2
 import pytest
 from matplotlib.figure import Figure
 from PIL import Image
-from tsrlab.data_modules.splits import document_and_page, draw_splits
 
 from helpers import grid_objects, left_out, read_split, run_cli, texts, voc_xml, word_records
 from tsrlab import InputError
 from tsrlab.data_modules import TableDataModule
 from tsrlab.data_modules.files import SPLITS, open_archive
 from tsrlab.data_modules.generated import GeneratedTables
+from tsrlab.data_modules.splits import document_and_page, draw_splits
 from tsrlab.data_modules.tiling import tile
 from tsrlab.data_modules.voc import read_voc
 from tsrlab.grid import table_from_objects

@@ -20,11 +20,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from tsrlab.data_modules.cache import default_cache
 
 from helpers import pack_officially, read_split, run_cli, run_process, serving, write_source
 from tsrlab import InputError
 from tsrlab.data_modules import TableDataModule
+from tsrlab.data_modules.cache import default_cache
 from tsrlab.data_modules.prepare import prepare
 
 
