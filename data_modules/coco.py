@@ -44,6 +44,6 @@ def read_coco(record: bytes, origin: str, image_size: tuple[int, int]) -> Object
         numbers = (map(float, bbox) for _, bbox, _ in annotations)
         boxes = [(x, y, x + across, y + down) for x, y, across, down in numbers]
         stated_size = float(width), float(height)
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{origin}: a bbox is malformed. Give each as [x, y, width, height].") from error
     return checked_objects([name for name, _, _ in annotations], boxes, stated_size, image_size, origin)

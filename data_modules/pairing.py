@@ -2,9 +2,10 @@
 
 import re
 import sqlite3
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from hashlib import sha256
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -101,16 +102,21 @@ class Pairing:
             for image in images
             if image not in claimed
         ]
-        # Images of one name and size are copies, which must not be counted twice or land in two splits.
-        copies = Counter(page.image and page.image.size for page in pages) if len(pages) > 1 else None
+        yield from self._without_copies(pages) if len(pages) > 1 else pages
+
+    def _without_copies(self, pages: list[Page]) -> Iterator[Page]:
+        """An image that is labelled twice must not count twice, or land in two splits."""
+        alike = defaultdict(list)
         for page in pages:
-            if copies and copies[page.image and page.image.size] > 1:
-                other = next(label for label in labels if label is not page.labels)
+            alike[sha256((page.image or page.labels).read()).digest()].append(page)
+        for first, *others in alike.values():
+            if others:
+                origins = " and ".join(page.labels.origin for page in others)
                 self.problems.append(
-                    f"{page.labels.origin}: {other.origin} has the same name. Rename or remove one."
+                    f"{first.labels.origin}: {origins} has the same name and image. Remove all but one."
                 )
             else:
-                yield page
+                yield first
 
     def _page(self, labels: Staged, image: Staged | None, files: list[Staged], name_repeats: bool) -> Page:
         stem, home = labels.stem, image or labels

@@ -1,6 +1,7 @@
 """PubTabNet's JSONL: HTML tokens, and a box around each cell's text."""
 
 import json
+import math
 import re
 from itertools import count
 
@@ -11,7 +12,7 @@ from tsrlab.table import Cell, Table
 
 DOCUMENT = re.compile(r"PMC\d+(?=_\d{3}_\d\d$)")
 _TAG = re.compile(r"</?\w+>")
-_FAULTS = (AttributeError, IndexError, KeyError, TypeError, ValueError, RecursionError)
+_FAULTS = (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError, RecursionError)
 
 
 def _refuse(origin: str, error: Exception) -> InputError:
@@ -51,4 +52,6 @@ def _filled(cell: Cell, record: dict[str, list]) -> Cell:
     if not text:
         return cell._replace(text="")
     left, top, right, bottom = map(float, record["bbox"])
+    if not math.isfinite(left + top + right + bottom):
+        raise ValueError("a bbox is not finite")
     return cell._replace(text=text, box=(left, top, right, bottom))

@@ -6,10 +6,10 @@ from unicodedata import normalize
 
 from PIL import Image
 
-from tsrlab.documents.geometry import View, union
+from tsrlab.documents.geometry import View, holds_centre, union
 from tsrlab.documents.pdf import PdfPage
 from tsrlab.errors import InputError
-from tsrlab.table import Cell
+from tsrlab.table import MAX_SLOTS, Cell
 from tsrlab.words import Box, Word
 
 SCALE, MARGIN = 1.5, 15  # pixels per point, and points around the text
@@ -28,9 +28,13 @@ def read_scitsr(
             for record in sorted(json.loads(structure)["cells"], key=lambda record: record["id"])
         ]
         left, top, right, bottom = union(box for _, box in texts)
-        if not (0 <= left < right <= page.size[0] and 0 <= top < bottom <= page.size[1]):
+        if (
+            not all(holds_centre((0, 0, *page.size), box) for _, box in texts)
+            or right - left > page.size[0]
+            or bottom - top > page.size[1]
+        ):
             raise ValueError("the chunks lie off the PDF's page")
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError, RecursionError) as error:
         raise InputError(
             f"{origin}: it or its .chunk file is not SciTSR's ({type(error).__name__}: {error}). Download them again."
         ) from error
@@ -49,13 +53,15 @@ def read_scitsr(
 
 def _chunk(chunk: dict, page_height: float) -> Word:
     left, right, bottom, top = map(float, chunk["pos"])
+    if not (left <= right and bottom <= top):
+        raise ValueError("a chunk's pos is not left, right, bottom, top")
     return Word(chunk["text"].strip(), (left, page_height - top, right, page_height - bottom))
 
 
 def _cell(record: dict) -> Cell:
     top, bottom, left, right = (int(record[key]) for key in ("start_row", "end_row", "start_col", "end_col"))
-    if bottom < top or right < left:
-        raise ValueError("a cell ends before it starts")
+    if not (0 <= top <= bottom < MAX_SLOTS and 0 <= left <= right < MAX_SLOTS):
+        raise ValueError("a cell's rows or columns are out of order or range")
     return Cell(top, left, bottom - top + 1, right - left + 1, " ".join(record["content"]))
 
 

@@ -81,7 +81,7 @@ def kind_by_content(name: str, head: bytes) -> str | None:
         case "txt":
             return "list" if stem in SPLIT_WORDS else None
         case "json" if _COCO_KEY.search(text) and stem != "notes":  # Label Studio's notes repeat the classes
-            return "coco" if text.startswith("{") else "own format"
+            return "own format" if text.startswith("[") else "coco"
         case "json":
             return "scitsr" if '"start_row"' in text else "words"
     return None

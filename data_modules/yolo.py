@@ -10,6 +10,7 @@ from tsrlab.errors import InputError
 from tsrlab.sample import Objects
 
 BOX_LINE = re.compile(r"\s*\d+(\.0*)?([ \t]+[-+.,\deE]+){4}")
+_NAMES_KEY = re.compile(r"\bnames\W?\s*:")
 _SLACK = 0.05  # boxes drawn to an image's edge overshoot a little
 
 
@@ -18,12 +19,16 @@ def class_names(content: bytes, origin: str) -> dict[int, str]:
     text = decode(content)
     if not origin.lower().endswith((".yaml", ".yml")):
         return dict(enumerate(line.strip() for line in text.strip().splitlines()))
+    if not _NAMES_KEY.search(text):
+        return {}
     try:
         names = yaml.safe_load(text)["names"]
         numbered = names.items() if isinstance(names, dict) else enumerate(names)
         return {int(number): str(name) for number, name in numbered}
-    except (yaml.YAMLError, KeyError, TypeError, ValueError):
-        return {}
+    except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{origin}: its names are unreadable ({error}). Write them as `names: [row, column]`."
+        ) from error
 
 
 def read_yolo(content: bytes, origin: str, image_size: tuple[int, int], classes: dict[int, str]) -> Objects:
