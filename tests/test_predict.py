@@ -25,6 +25,7 @@ from tsrlab.documents.geometry import holds_centre
 from tsrlab.documents.pdf import open_pdf
 from tsrlab.documents.prelabels import objects_from_table, write_voc
 from tsrlab.grid import table_from_objects
+from tsrlab.sample import Label, Objects
 from tsrlab.words import words_from_json
 
 pytestmark = pytest.mark.filterwarnings("error:the image:UserWarning")
@@ -246,6 +247,19 @@ def test_rows_that_ran_together_are_flagged(recognize):
     image.paste("white", (11, 82, 310, 83))
     with pytest.warns(UserWarning, match="may be several rows"):
         assert texts(recognize(image, words))[-1] == ["Coffee Cocoa", "12 3", "4.50 9.10"]
+
+
+def test_a_span_over_separate_values_is_flagged(recognize, monkeypatch):
+    def with_a_span(*args):
+        (found,) = read_the_rules(*args)
+        boxes, labels = found.objects.boxes, found.objects.labels
+        objects = Objects.annotated([*boxes, boxes[2]], [*labels, Label.PROJECTED_ROW_HEADER])
+        return [found._replace(table=table_from_objects(objects, args[-1][0].words))]
+
+    monkeypatch.setattr(Pipeline, "recognize", with_a_span)
+    assert texts(recognize(*ruled_table([*ROWS[:2], ["Hot drinks", "", ""], ROWS[2]])))[2] == ["Hot drinks"]
+    with pytest.warns(UserWarning, match="far apart"):
+        recognize(*ruled_table())
 
 
 def test_a_wide_table_is_flagged(recognize):

@@ -26,6 +26,7 @@ UNREADABLE = (
     "Some characters have no meaning in the text layer and stand as \ufffd. Compare them with the page."
 )
 STACKED_NUMBERS = "A row has numbers above one another in most of its cells. It may be several rows."
+FAR_APART = "A spanning cell joins text that stands far apart. It may be several cells."
 _NUMBER = re.compile(r"[-−+]?[\d.,]*\d%?")
 MOST_OUTSIDE = 1 / 3  # captions and notes make up a fifth of the words of a usual crop
 
@@ -50,6 +51,8 @@ def doubts(table: Table, region: Region, most_columns: int | None) -> Iterator[s
         yield STRADDLING
     if any(sum(map(_stacks_numbers, row)) > max(1, len(row) / 2) for row in table.rows()):
         yield STACKED_NUMBERS
+    if any(max(phrases_per_line(cell.words), default=0) > 1 for cell in table.cells if cell.column_span > 1):
+        yield FAR_APART
     if most_columns and max(table.shape[1], median(phrases_per_line(text) or [0])) >= most_columns:
         yield TOO_WIDE
     if any("\ufffd" in cell.text for cell in table.cells):

@@ -23,6 +23,7 @@ def engine() -> Any:
         "Global.use_cls": False,  # it turns short numbers upside down
         "Global.return_word_box": True,
         "Global.max_side_len": 4000,
+        "Det.limit_side_len": 320,  # enlarged to the default of 736, a lone word is missed
         "Det.max_candidates": 100_000,  # past its default of 1,000, cells would vanish
     }
     return require("rapidocr", "ocr", "OCR").RapidOCR(params=settings)
