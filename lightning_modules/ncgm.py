@@ -26,6 +26,7 @@ from tsrlab.ncgm.vectors import token_vectors
 from tsrlab.recognition import Recognition
 
 log = logging.getLogger(__name__)
+VECTOR_TABLES = 20_000  # the most that word2vec reads, evenly spaced
 
 
 class NCGM(TableModule):
@@ -56,7 +57,8 @@ class NCGM(TableModule):
         margin: The mean squared distance past which unlinked words are left alone.
         role_weight: Of the loss that tells header, projected row header, body and outside.
         vary_tables: In training, drop rows, columns and captions, and disturb boxes and words.
-        train_words: In training, longer tables lose rows until about this many words are left.
+        train_words: In training, longer tables lose rows until about this many words are left. A tenth keep
+            three times as many.
         lr: AdamW's full rate.
         weight_decay: On weight matrices and kernels only.
         warmup_steps: At most a tenth of the run.
@@ -129,8 +131,9 @@ class NCGM(TableModule):
                     content.set_vectors(vectors)
 
     def _training_texts(self) -> Iterator[list[str]]:
-        for table in self.trainer.datamodule.annotations("train"):  # type: ignore[attr-defined]
-            yield [word.text for word in node_words(table.words)]
+        tables = self.trainer.datamodule.split("train")  # type: ignore[attr-defined]
+        for index in range(0, len(tables), -(-len(tables) // VECTOR_TABLES)):
+            yield [word.text for word in node_words(tables.annotated(index).words)]
 
     def losses(self, inputs: Inputs) -> dict[str, Tensor]:
         random = np.random.default_rng(torch.initial_seed())

@@ -4,6 +4,6 @@ model:
 data:
   batch_size: 4
 trainer:
-  max_steps: 4000
-  val_check_interval: 1000
+  max_steps: 4400
+  val_check_interval: 1100
   gradient_clip_val: 1.0

@@ -19,5 +19,5 @@ data:
   batch_size: 8
 trainer:
   max_steps: 15000
-  val_check_interval: 1500
+  val_check_interval: 2500
   gradient_clip_val: 1.0

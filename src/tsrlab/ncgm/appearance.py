@@ -52,8 +52,10 @@ class ResNetAppearance(nn.Module):
         features = self.convolutions(
             self.backbone(((graphs.pixels / 255 - mean) / std).permute(0, 3, 1, 2))[0]
         )
-        tables = torch.arange(len(features), device=features.device)[:, None, None].expand_as(graphs.regions)
+        tables = torch.arange(features.shape[0], device=features.device)[:, None, None].expand_as(
+            graphs.regions
+        )
         regions = torch.cat([tables[..., :1], graphs.regions], -1).flatten(0, 1)
         with torch.autocast(features.device.type, enabled=False):
             pooled = roi_align(features.float(), regions, BINS, 1 / STRIDE, sampling_ratio=2, aligned=True)
-        return self.project(pooled.reshape(len(features), -1, CHANNELS * BINS**2))
+        return self.project(pooled.reshape(features.shape[0], -1, CHANNELS * BINS**2))

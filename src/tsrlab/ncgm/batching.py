@@ -14,11 +14,6 @@ from tsrlab.ncgm.layout import describe_layout
 PASS_COST = {"cpu": 12_000, "cuda": 2_000_000}
 MAX_PAIRS = 4_000_000
 SIZE_STEP = 16
-NODE_AXES = {
-    "frame": (),
-    "pixels": (),
-    "ruled_pairs": (1, 2),
-}  # of the fields whose first axis is not the one
 
 
 class Graphs(NamedTuple):
@@ -59,6 +54,11 @@ def groups(graphs: Sequence[Graph], device: torch.device) -> Iterator[list[int]]
         yield group
 
 
+def node_axes(field: str) -> tuple[int, ...]:
+    """The axes of one table's field that run over its nodes."""
+    return {"frame": (), "pixels": (), "ruled_pairs": (1, 2)}.get(field, (0,))
+
+
 def padded_size(graph: Graph) -> int:
     """Kernels are built per shape, so there should be few shapes."""
     return -(-len(graph.boxes) // SIZE_STEP) * SIZE_STEP
@@ -69,7 +69,7 @@ def pad(graphs: Sequence[Graph], with_layout: bool, device: torch.device) -> Gra
     fields = [_fields(graph, with_layout) for graph in graphs]
     tensors = {}
     for name, first in fields[0].items():
-        shape = [size if axis in NODE_AXES.get(name, (0,)) else side for axis, side in enumerate(first.shape)]
+        shape = [size if axis in node_axes(name) else side for axis, side in enumerate(first.shape)]
         padded = np.zeros((len(graphs), *shape), first.dtype)
         for target, one in zip(padded, fields, strict=True):
             target[tuple(map(slice, one[name].shape))] = one[name]

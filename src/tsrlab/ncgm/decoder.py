@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsrlab.ncgm.lines import Ranges, find_lines
-from tsrlab.ncgm.relations import Relations, Role
+from tsrlab.ncgm.relations import Relations, Role, true_links
 from tsrlab.sample import Label, Objects
 
 Boxes = NDArray[np.float64]
@@ -49,6 +49,16 @@ def decode(relations: Relations, boxes: Boxes) -> Objects:
     return Objects.annotated(np.column_stack([xs[left], ys[top], xs[right], ys[bottom]]), labels)
 
 
+def confidence(relations: Relations, places: NDArray[np.int64]) -> float:
+    """The network's probability for the least sure relation in the finished table, whose `places` are [N, 5]."""
+    inside = places[:, 4] != Role.OUTSIDE
+    weakest = np.where(inside, -1, 1) * _log_odds(relations.roles, Role.OUTSIDE)
+    counted = inside & inside[:, None] & ~np.eye(len(inside), dtype=bool)
+    for odds, linked in zip(relations.pairs, true_links(places.astype(np.int32)), strict=True):
+        weakest = np.minimum(weakest, np.where(linked, odds, -odds).min(1, initial=SURE, where=counted))
+    return float(np.exp(-np.logaddexp(0, -weakest.min())))
+
+
 def _log_odds(roles: NDArray[np.float32], role: Role) -> NDArray[np.float32]:
     return (roles[:, role] - np.logaddexp.reduce(np.delete(roles, role, 1), 1)).clip(-SURE, SURE)
 
@@ -68,7 +78,9 @@ def _inside(outside_odds: NDArray[np.float32], boxes: Boxes) -> NDArray[np.int64
     return inside
 
 
-def _lines(evidence: NDArray[np.float32], extents: Boxes, weights: NDArray[np.float32], span_cost: float) -> Ranges:
+def _lines(
+    evidence: NDArray[np.float32], extents: Boxes, weights: NDArray[np.float32], span_cost: float
+) -> Ranges:
     """extents: [N, 2]. No line's edge can part two words if each covers the other's centre."""
     centres = extents.mean(1)
     covers = (extents[:, :1] < centres) & (centres < extents[:, 1:])

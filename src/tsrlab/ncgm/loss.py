@@ -25,13 +25,13 @@ def sample_partners(links: Tensor, chances: Tensor, count: int) -> tuple[Tensor,
     return (partners * exists).flatten(-2), exists.flatten(-2)
 
 
-def _hardness(boxes: Tensor, links: Tensor) -> Tensor:
-    """[3, B, N, N]: high where the relation is not what the boxes suggest at a glance."""
+def _hardness(boxes: Tensor) -> Tensor:
+    """[B, N, 4] -> [3, B, N, N]: high for boxes that are near along the relation's axis, and do not overlap."""
     starts, ends = boxes[..., :2].movedim(-1, 0), boxes[..., 2:].movedim(-1, 0)
     gaps = starts[:, :, None] - ends[..., None]
     across, down = torch.maximum(gaps, gaps.mT)
     gaps = torch.stack([torch.maximum(across / 4, down), down, across / 4])
-    return torch.where(links, (gaps > 0) + 0.2, (1 + gaps.clamp(min=0) / 2) ** -2 + 0.002)
+    return torch.where(gaps < -0.4, 0.3, (1 + gaps.clamp(min=0) / 2).square().reciprocal() + 0.01)
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,20 @@ class Criterion:
         chances = (inside[:, :, None] & inside[:, None]).float()
         chances.diagonal(0, 1, 2).mul_(1e-3)  # a word is its own partner only if it has no other
         if self.hard_pairs:
-            chances = chances * _hardness(graphs.boxes, links)
+            chances = chances * _hardness(graphs.boxes)
         partners, exists = sample_partners(links, chances, self.pair_samples)
         shares = exists / exists.sum((2, 3), keepdim=True).clamp(min=1)
         linked = torch.arange(2 * self.pair_samples, device=links.device) < self.pair_samples
 
         encoded = network.encode(graphs)
         logits = network.sampled_logits(encoded, partners).float()
+        if self.hard_pairs:
+            # Balancing overstates links, by a different factor for each word. With that added here, the
+            # network is left to learn the true odds, which the decoder weighs against one another.
+            unlinked_mass, linked_mass = (
+                (chances * kind).sum(-1, keepdim=True) + 0.1 for kind in (~links, links)
+            )
+            logits = logits + (unlinked_mass / linked_mass).log()
         wrong = F.binary_cross_entropy_with_logits(logits, linked.float().expand_as(logits), reduction="none")
         points = network.contrast(encoded.nodes).float().chunk(len(RELATIONS), -1)
         distances = torch.stack(

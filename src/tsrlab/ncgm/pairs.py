@@ -64,7 +64,7 @@ class AttentionBias(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """[B, features, rows, N] -> [B, heads, rows, N]."""
-        batch = len(features), -1, -1
+        batch = features.shape[0], -1, -1
         hidden = torch.baddbmm(
             self.hidden.bias[:, None], self.hidden.weight.expand(batch), features.flatten(2)
         )

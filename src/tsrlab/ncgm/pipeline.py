@@ -11,7 +11,7 @@ from PIL import Image
 from tsrlab.errors import InputError
 from tsrlab.grid import GridRules, table_from_objects
 from tsrlab.ncgm.batching import groups, pad
-from tsrlab.ncgm.decoder import decode
+from tsrlab.ncgm.decoder import confidence, decode
 from tsrlab.ncgm.graph import Graph, node_words, text_height
 from tsrlab.ncgm.network import CollaborativeGraph
 from tsrlab.ncgm.relations import Relations, true_places
@@ -94,4 +94,8 @@ class Pipeline:
         words = node_words(sample.words)
         objects = decode(relations, np.array([word.box for word in words]))
         table = table_from_objects(objects, sample.words, rules=self.rules)
-        return Recognition(replace(table, confidence=None), objects, relations.pairs > 0)
+        return Recognition(
+            replace(table, confidence=confidence(relations, true_places(table, words))),
+            objects,
+            relations.pairs > 0,
+        )

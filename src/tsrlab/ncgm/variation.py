@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from tsrlab.ncgm.graph import Graph, text_height
 from tsrlab.ncgm.relations import Role
 
-CHANCES = {"crop": 0.5, "rows": 0.5, "columns": 0.4, "loose boxes": 0.15, "unseen words": 0.5}
+CHANCES = {"crop": 0.5, "rows": 0.5, "columns": 0.4, "loose boxes": 0.15, "unseen words": 0.5, "long": 0.1}
+LONG_FACTOR = 3
 MARGIN = 4.0  # text heights
 
 
@@ -34,7 +35,11 @@ def vary(graph: Graph, random: np.random.Generator) -> Graph:
 
 
 def shorten(graph: Graph, most_words: int, random: np.random.Generator) -> Graph:
-    """Drop rows until about `most_words` are left, since a table's cost grows with their square."""
+    """Drop rows until about `most_words` are left, since a table's cost grows with their square.
+
+    Some keep more, so that long tables are not new to the network.
+    """
+    most_words *= LONG_FACTOR if random.random() < CHANCES["long"] else 1
     if len(graph.boxes) <= most_words:
         return graph
     return _drop_lines(graph, 1, most_words / len(graph.boxes), random)
