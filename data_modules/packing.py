@@ -11,7 +11,7 @@ from PIL import Image
 
 from tsrlab.data_modules.coco import read_coco
 from tsrlab.data_modules.labels import check_fit
-from tsrlab.data_modules.page_words import open_page, page_words
+from tsrlab.data_modules.page_words import open_staged_pdf, page_words
 from tsrlab.data_modules.pages import tables_on, window
 from tsrlab.data_modules.pairing import Page
 from tsrlab.data_modules.pubtabnet import read_pubtabnet
@@ -100,8 +100,8 @@ def _read(page: Page) -> tuple[Sample, bytes | None]:
         case "scitsr":
             if not (page.pdf and page.words):
                 raise InputError(f"{origin}: its .pdf or its .chunk file is missing. Add both to the source.")
-            with open_page(page.pdf, 1) as pdf_page:
-                image, words, cells = read_scitsr(labels, page.words.read(), pdf_page, origin)
+            with open_staged_pdf(page.pdf) as pdf:
+                image, words, cells = read_scitsr(labels, page.words.read(), pdf.page(1), origin)
         case "pubtabnet":
             cells = read_pubtabnet(labels, origin)
             words = tuple(Word(cell.text, cell.box) for cell in cells if cell.box)

@@ -10,12 +10,13 @@ from PIL import Image
 
 from tsrlab.data_modules.pairing import Page
 from tsrlab.data_modules.staging import Staged
-from tsrlab.documents.pdf import PdfPage, open_pdf
+from tsrlab.documents.pdf import Pdf, open_pdf
 from tsrlab.documents.tesseract import words_from_tsv
 from tsrlab.errors import InputError
 from tsrlab.words import Word, words_from_json
 
-THUMBNAIL, ALIKE = (128, 128), 0.8  # the correlation from which an image is taken to show a PDF's page
+RENDERED, THUMBNAIL = (1024, 1024), (256, 256)
+ALIKE = 0.8  # the correlation from which an image is taken to show a PDF's page
 
 
 def page_words(page: Page, image: Image.Image) -> tuple[Word, ...]:
@@ -26,18 +27,21 @@ def page_words(page: Page, image: Image.Image) -> tuple[Word, ...]:
     if not page.pdf:
         return ()
     number = 1 if page.pdf_page is None else page.pdf_page
-    with open_page(page.pdf, number) as pdf_page:
-        # Words of another page, or of the whole page over a crop, would be wrong and look right.
-        if _likeness(image, pdf_page.render((THUMBNAIL[0] * 8, THUMBNAIL[1] * 8))) < ALIKE:
+    with open_staged_pdf(page.pdf) as pdf:
+        # Words of another page, or of the whole page over a crop, would be wrong and look right. Pages of one
+        # layout are all alike, so the neighbours are asked too.
+        nearby = [number, *(other for other in (number - 1, number + 1) if 1 <= other <= len(pdf))]
+        likeness = [_likeness(image, pdf.page(other).render(RENDERED)) for other in nearby]
+        if likeness[0] < max(ALIKE, *likeness):
             raise InputError(
                 f"{page.labels.origin}: its image is not all of page {number} of {page.pdf.origin}. "
                 f"Label whole pages named {page.pdf.stem}_page_N, counting from 1, or remove the PDF."
             )
-        return pdf_page.words(image.size)
+        return pdf.page(number).words(image.size)
 
 
 @contextmanager
-def open_page(pdf: Staged, number: int) -> Iterator[PdfPage]:
+def open_staged_pdf(pdf: Staged) -> Iterator[Pdf]:
     with TemporaryDirectory() as folder:
         path = Path(pdf.path)
         if pdf.path != pdf.origin:  # it came in an archive
@@ -45,7 +49,7 @@ def open_page(pdf: Staged, number: int) -> Iterator[PdfPage]:
             path.write_bytes(pdf.read())
         try:
             with open_pdf(path) as document:
-                yield document.page(number)
+                yield document
         except InputError as error:
             raise InputError(str(error).replace(str(path), pdf.origin)) from error
 

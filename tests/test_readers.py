@@ -413,7 +413,7 @@ def write_rendered(document, number, top, path):
 
 def test_words_come_from_the_page_of_the_pdf_and_from_no_other(tmp_path):
     tree = tmp_path / "tree"
-    document = write_pdf(tree / "pdfs/report.pdf", 40, 150, 90)
+    document = write_pdf(tree / "pdfs/report.pdf", 40, 150, 150.5)  # the last two are nearly alike
     write_rendered(document, 1, 40, tree / "train/report_page_1.png")
     write_rendered(document, 2, 150, tree / "train/report-02.jpg")
     write_rendered(document, 2, 150, tree / "train/report_page_3.png")
