@@ -77,7 +77,8 @@ class TrainingDraws:
         # The jitter gives a table other companions each epoch, even if one pool holds the whole set.
         sizes = self.sizes[order] * random.lognormal(0, JITTER, len(order))
         pools = np.arange(len(order)) // (POOL_BATCHES * self.batch_size)
-        return random.permutation(order[np.lexsort((sizes, pools))].reshape(self.steps, -1)).ravel()
+        batches = random.permutation(order[np.lexsort((sizes, pools))].reshape(self.steps, -1))
+        return random.permuted(batches, axis=1).ravel()  # or the last rank would always get the largest
 
 
 def evaluation_draws(indices: list[int], batch_size: int, rank: int, ranks: int) -> list[Draw]:
