@@ -4,6 +4,6 @@ model:
 data:
   batch_size: 4
 trainer:
-  max_steps: 4400
-  val_check_interval: 1100
+  max_steps: 3600
+  val_check_interval: 1200
   gradient_clip_val: 1.0

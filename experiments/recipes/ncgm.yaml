@@ -18,6 +18,6 @@ model:
 data:
   batch_size: 8
 trainer:
-  max_steps: 15000
-  val_check_interval: 2500
+  max_steps: 12000
+  val_check_interval: 2000
   gradient_clip_val: 1.0

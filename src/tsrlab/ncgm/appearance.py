@@ -13,7 +13,7 @@ BACKBONE, STRIDE, CHANNELS, BINS = "resnet18.a1_in1k", 4, 64, 2
 
 
 def _first_stage(pretrained: bool) -> nn.Module:
-    return timm.create_model(BACKBONE, pretrained, features_only=True, out_indices=[1])
+    return timm.create_model(BACKBONE, pretrained, features_only=True, out_indices=[1], zero_init_last=False)
 
 
 class ResNetAppearance(nn.Module):

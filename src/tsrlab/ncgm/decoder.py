@@ -10,7 +10,7 @@ from tsrlab.ncgm.relations import Relations, Role, true_links
 from tsrlab.sample import Label, Objects
 
 Boxes = NDArray[np.float64]
-SURE = 6.0  # log-odds are capped here, so that no single pair outweighs many
+SURE = 4.0  # log-odds are capped here, so that no single pair outweighs many
 OVERLAP_BONUS = 4.0
 ROW_SPAN_COST, COLUMN_SPAN_COST = 0.7, 1.5
 
@@ -29,6 +29,8 @@ def decode(relations: Relations, boxes: Boxes) -> Objects:
     # A long cell is one witness, not one per word.
     weights = 1 / mates.sum(1, dtype=np.float32)
 
+    # Within a column, to share a row is to share a cell, so the cell head is a second witness; and vice versa.
+    same_row, same_column = same_row + same_cell * (same_column > 0), same_column + same_cell * (same_row > 0)
     rows = _lines(same_row, boxes[:, 1::2], weights, ROW_SPAN_COST)
     columns = _lines(same_column, boxes[:, ::2], weights, COLUMN_SPAN_COST)
     ys, xs = _edges(rows, boxes[:, 1::2]), _edges(columns, boxes[:, ::2])

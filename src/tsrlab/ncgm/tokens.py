@@ -7,6 +7,7 @@ from hashlib import blake2b
 
 LEADING, TRAILING = 4, 3
 SLOTS = LEADING + TRAILING  # the width of the content convolution
+KINDS = ("<word>", "<number>", "<mark>", "<upper>", "<title>")
 _TOKEN = re.compile(r"([^\W\d_]+)|(\d+)|(\S)")
 
 Token = tuple[str, str, str]

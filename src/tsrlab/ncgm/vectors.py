@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsrlab.errors import InputError
-from tsrlab.ncgm.tokens import Token, tokenize
+from tsrlab.ncgm.tokens import KINDS, Token, tokenize
 
 Corpus = Callable[[], Iterable[Sequence[str]]]
 """Each call streams the texts of the words of one table after another."""
@@ -26,12 +27,11 @@ def token_vectors(corpus: Corpus, most: int, size: int, file: str | None) -> dic
         raise InputError(
             "The training tables have no words, and NCGM needs them. Add <name>_words.json files."
         )
-    general = {token[2] for token in counts}
     tables: Counter[str] = Counter()
-    for token, count in counts.items():
-        tables.update({token[0]: count} if count >= MIN_TABLES else {token[1]: count})
-    common = [name for name, count in tables.most_common() if count >= MIN_TABLES and name not in general]
-    known = set([*sorted(general), *common][:most])
+    for (exact, ending, _), count in counts.items():
+        tables[exact if count >= MIN_TABLES else ending] += count
+    common = [name for name, count in tables.most_common() if count >= MIN_TABLES]
+    known = set(common[: most - len(KINDS)])
     names = {token: next((name for name in token if name in known), token[2]) for token in counts}
 
     if file:
@@ -40,10 +40,11 @@ def token_vectors(corpus: Corpus, most: int, size: int, file: str | None) -> dic
         epochs = max(1, min(MAX_EPOCHS, TOKEN_BUDGET // tokens))
         # One worker, so that every run and every rank gets the same vectors.
         model = Word2Vec(_Sentences(corpus, names), vector_size=size, min_count=1, epochs=epochs, workers=1)
-        vectors = {name: model.wv[name] for name in model.wv.index_to_key[:most]}
-    # A general name that no training token needed stands for the mean of its kind.
-    for kind in sorted(general - vectors.keys()):
-        vectors[kind] = np.mean([vectors[names[token]] for token in counts if token[2] == kind], axis=0)
+        vectors = {name: model.wv[name] for name in model.wv.index_to_key}
+    # A kind that no training token needed stands for the mean of its members, or else for any word.
+    for kind in sorted(set(KINDS) - vectors.keys()):
+        members = [vectors[names[token]] for token in counts if token[2] == kind]
+        vectors[kind] = np.mean(members or list(vectors.values()), axis=0)
     mean = np.mean(list(vectors.values()), axis=0)
     return {name: (vector - mean) / ((vector - mean).std() + 1e-9) for name, vector in vectors.items()}
 
@@ -72,8 +73,8 @@ def _from_file(file: str, size: int, names: dict[Token, str]) -> dict[str, Any]:
     from gensim.models import KeyedVectors
 
     try:
-        with open(file, "rb") as opened:  # noqa: PTH123  (gensim would fetch a URL)
-            theirs = KeyedVectors.load_word2vec_format(opened, binary=file.endswith(".bin"))
+        # Resolved, since gensim would fetch what looks like a URL.
+        theirs = KeyedVectors.load_word2vec_format(Path(file).resolve(), binary=file.endswith(".bin"))
     except (OSError, ValueError, EOFError) as error:
         raise InputError(
             f"{file}: not readable as word2vec vectors ({error}). Give word2vec's text format, or its .bin."
