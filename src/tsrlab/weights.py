@@ -1,45 +1,93 @@
-"""Checkpoints, read without Lightning and without running anything that they hold."""
+"""Checkpoints and weights files, read without Lightning and without running anything that they hold."""
 
+import json
 import pickle
-from dataclasses import dataclass
+import zipfile
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor
 
 from tsrlab.errors import InputError
 
 KEY, VERSION = "tsrlab", 1
+SEEN = f"{KEY}.seen"
+SHIPPED = Path(__file__).parent / "trained"
 
 
 @dataclass(frozen=True)
 class Stored:
-    """model: a name such as "conrtf". settings: its arguments. run: the other sections of its config."""
+    """model: a name such as "conrtf". settings: its arguments. run: the other sections of its config.
+
+    seen: [N] hashes of the tables and documents that the weights were trained or chosen on.
+    """
 
     model: str
     settings: dict[str, Any]
     run: dict[str, Any]
     weights: dict[str, Tensor]
+    seen: Tensor = field(default_factory=lambda: torch.zeros(0, dtype=torch.int64))
 
 
-def read_checkpoint(path: str | Path) -> Stored:
-    """Return the averaged weights, which are the ones that were validated."""
-    if not Path(path).is_file():
+def read_checkpoint(origin: str | Path) -> Stored:
+    """Read a checkpoint, a weights file, or shipped weights by their name.
+
+    A checkpoint gives its averaged weights, which are the ones that were validated.
+    """
+    shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.safetensors"))}
+    path = shipped.get(origin, Path(origin)) if isinstance(origin, str) else origin
+    if not path.is_file():
         raise InputError(
-            f"{path}: no such checkpoint. Give the best.ckpt or last.ckpt of a `tsrlab fit` run."
+            f"{origin}: no such checkpoint. Give the best.ckpt or last.ckpt of a `tsrlab fit` run, "
+            f"a file from `tsrlab export`, or the name of shipped weights: {', '.join(shipped)}."
         )
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except (OSError, RuntimeError, pickle.UnpicklingError) as error:
+        header, tensors = _checkpoint(path) if zipfile.is_zipfile(path) else _weights_file(path)
+    except (OSError, RuntimeError, ValueError, pickle.UnpicklingError, SafetensorError) as error:
         raise InputError(
-            f"{path}: damaged, or not a checkpoint of plain tensors. Copy it again from its run folder."
+            f"{origin}: damaged, or not a checkpoint of plain tensors. Copy it again from where it was made."
         ) from error
-    if not isinstance(checkpoint, dict) or KEY not in checkpoint:
-        raise InputError(f"{path}: not a tsrlab checkpoint. Give one that `tsrlab fit` wrote.")
-    header = checkpoint[KEY]
+    if not isinstance(header, dict):
+        raise InputError(f"{origin}: not a tsrlab checkpoint. Give one that `tsrlab fit` or `export` wrote.")
     if header["version"] != VERSION:
-        raise InputError(f"{path}: checkpoint format version {header['version']} is unknown. Upgrade tsrlab.")
+        raise InputError(
+            f"{origin}: checkpoint format version {header['version']} is unknown. Upgrade tsrlab."
+        )
+    seen = {"seen": header["seen"]} if "seen" in header else {}
+    return Stored(header["model"], header["settings"], header.get("run", {}), tensors, **seen)
+
+
+def _checkpoint(path: Path) -> tuple[Any, dict[str, Tensor]]:
+    checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    if not isinstance(checkpoint, dict) or KEY not in checkpoint:
+        return None, {}
     state = checkpoint["state_dict"].items()
-    weights = {name.removeprefix("average."): value for name, value in state if name.startswith("average.")}
-    return Stored(header["model"], header["settings"], header.get("run", {}), weights)
+    return checkpoint[KEY], {
+        name.removeprefix("average."): value for name, value in state if name.startswith("average.")
+    }
+
+
+def _weights_file(path: Path) -> tuple[Any, dict[str, Tensor]]:
+    with safe_open(path, "pt") as file:
+        if KEY not in (file.metadata() or {}):
+            return None, {}
+        tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
+        return json.loads(file.metadata()[KEY]) | {"seen": tensors.pop(SEEN)}, tensors
+
+
+def shareable_header(stored: Stored) -> str:
+    """The model and its settings as JSON, without those that name files on the machine that trained it."""
+    anonymous = {
+        name: value for name, value in (("init", "random"), ("vectors", None)) if name in stored.settings
+    }
+    return json.dumps({"version": VERSION, "model": stored.model, "settings": stored.settings | anonymous})
+
+
+def weights_file(stored: Stored) -> bytes:
+    """A safetensors file that holds nothing of the run but the weights and the hashes of its tables."""
+    tensors = {name: value.contiguous() for name, value in stored.weights.items()}
+    return save(tensors | {SEEN: stored.seen}, {KEY: shareable_header(stored)})

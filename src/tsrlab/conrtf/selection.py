@@ -39,14 +39,14 @@ class QuerySelection(nn.Module):
         memory = torch.cat([level.flatten(2).transpose(1, 2) for level in levels], dim=1)
         memory = self.project(memory * usable).float()
         with torch.no_grad():
-            best = self.class_head(memory).amax(-1).topk(min(count, len(anchors))).indices
-        queries = memory.take_along_dim(best[..., None], dim=1)
+            best = self.class_head(memory).amax(-1).topk(torch.sym_min(count, anchors.shape[0])).indices
+        queries = memory.gather(1, best[..., None].expand(-1, -1, memory.shape[-1]))
         anchor_logits = logit(anchors).masked_fill(~usable, torch.inf)[best]
         if self.line_projections:
             line_queries, line_anchors = self._lines(levels[0])
             queries = torch.cat([line_queries, queries], dim=1)
             anchor_logits = torch.cat(
-                [logit(line_anchors).expand(len(queries), -1, -1), anchor_logits], dim=1
+                [logit(line_anchors).expand(queries.shape[0], -1, -1), anchor_logits], dim=1
             )
         return queries, self.class_head(queries), (self.box_head(queries) + anchor_logits).sigmoid()
 
@@ -73,5 +73,6 @@ def _centres(count: int, device: torch.device) -> Tensor:
 
 def _squares(level: Tensor, side: float) -> Tensor:
     """One centred square [H * W, 4] per location."""
-    centres = torch.cartesian_prod(*(_centres(count, level.device) for count in level.shape[-2:])).flip(-1)
+    ys, xs = torch.meshgrid([_centres(count, level.device) for count in level.shape[-2:]], indexing="ij")
+    centres = torch.stack([xs, ys], dim=-1).flatten(0, 1)
     return torch.cat([centres, torch.full_like(centres, side)], dim=-1)
