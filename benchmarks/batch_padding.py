@@ -14,7 +14,7 @@ BATCH = 8
 
 tables = TableDataModule(sys.argv[1:]).split("train")
 for name, power in (("boxes", 1), ("words", 1), ("words", 2)):
-    sizes = tables.sizes(name)
+    sizes = tables.column(name)
     for grouping in (None, sizes):
         draws = TrainingDraws(len(tables), BATCH, 1, 0, 1, 0, lambda: 0, grouping)
         costs = sizes[[draw.indices for draw in draws]].astype(np.float64) ** power

@@ -91,7 +91,7 @@ def tsrlab(work: Path, *args: str) -> list[str]:
 
 def training_batches(work: Path, size: tuple[int, int]) -> tuple[Batches, TrainingDraws]:
     tables = TableDataModule(str(work / "archives"), cache=str(work / "cache")).split("train")
-    draws = TrainingDraws(len(tables), BATCH, 1, 0, 1, 0, lambda: 0, tables.sizes("boxes"))
+    draws = TrainingDraws(len(tables), BATCH, 1, 0, 1, 0, lambda: 0, tables.column("boxes"))
     return Batches(tables.without_words(), Pipeline(size, 0.5), augment=True), draws
 
 

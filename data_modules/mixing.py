@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -58,9 +58,9 @@ class Mixed:
         tables.with_words = False
         return tables
 
-    def sizes(self, of: str) -> NDArray[np.int64]:
-        """Each table's number of "words" or "boxes"."""
-        return _column(self.parts, of)[self.positions]
+    def column(self, name: str) -> NDArray[Any]:
+        """One field of every table's `Summary`, such as its number of "words" or "boxes"."""
+        return _column(self.parts, name)[self.positions]
 
     def keep_subset(self, count: int, seed: int) -> None:
         """A larger subset of the same seed holds a smaller one."""
@@ -80,5 +80,5 @@ class Mixed:
         )
 
 
-def _column(parts: Sequence[Labelled], name: str) -> NDArray[np.int64]:
+def _column(parts: Sequence[Labelled], name: str) -> NDArray[Any]:
     return np.concatenate([np.empty(0, np.int64), *(part.index(name)[name].to_numpy() for part in parts)])

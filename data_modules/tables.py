@@ -2,10 +2,8 @@
 
 import logging
 import os
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,15 +16,15 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from tsrlab.data_modules.augment import augment, crop_to_table
 from tsrlab.data_modules.cache import default_cache
-from tsrlab.data_modules.files import SPLITS, Split, is_archive, list_files
+from tsrlab.data_modules.files import SPLITS, Split
 from tsrlab.data_modules.generated import GeneratedTables
 from tsrlab.data_modules.mixing import Labelled, Mixed
+from tsrlab.data_modules.provenance import marks
 from tsrlab.data_modules.sampler import Draw, TrainingDraws, accumulation, evaluation_draws
 from tsrlab.data_modules.sources import GENERATED, WORDS_REMEDY, Prepared, open_source
-from tsrlab.data_modules.unlabelled import ImageFiles
 from tsrlab.errors import InputError
 from tsrlab.recognition import TablePipeline
-from tsrlab.sample import Annotation, Sample
+from tsrlab.sample import Sample
 
 log = logging.getLogger(__name__)
 
@@ -36,31 +34,14 @@ class Tables(Protocol):
     def __getitem__(self, index: int) -> Sample: ...
 
 
-class Chained:
-    def __init__(self, parts: Sequence[Tables]) -> None:
-        self.parts = parts
-        self.starts = [0, *accumulate(map(len, parts))]
-
-    def __len__(self) -> int:
-        return self.starts[-1]
-
-    def __getitem__(self, index: int) -> Sample:
-        part = bisect_right(self.starts, index) - 1
-        return self.parts[part][index - self.starts[part]]
-
-
 @dataclass
 class Batch:
-    """inputs: the model's tensors, None without tables. samples: empty in training, which needs no images.
-
-    failures: why files given to `predict` could not be read.
-    """
+    """inputs: the model's tensors, None without tables. samples: empty in training, which needs no images."""
 
     ids: list[str]
     inputs: Any
     samples: list[Sample]
     seed: int
-    failures: list[str]
 
     def pin_memory(self) -> "Batch":
         self.inputs = pin_memory(self.inputs)
@@ -73,18 +54,11 @@ class Batches(Dataset[Batch]):
     pipeline: TablePipeline
     augment: bool = False
     margin: int | None = None
-    tolerate_failures: bool = False
 
     def __getitem__(self, draw: Draw) -> Batch:
-        samples, failures = [], []
+        samples = []
         for position, index in enumerate(draw.indices):
-            try:
-                sample = self._checked(self.tables[index])
-            except InputError as error:
-                if not self.tolerate_failures:
-                    raise
-                failures.append(str(error))
-                continue
+            sample = self._checked(self.tables[index])
             if self.augment and draw.seeds:
                 sample = augment(sample, np.random.default_rng(draw.seeds[position]))
             elif self.margin is not None:
@@ -92,7 +66,7 @@ class Batches(Dataset[Batch]):
             samples.append(sample)
         inputs = self.pipeline.inputs(samples) if samples else None
         ids, seed = [sample.id for sample in samples], draw.seeds[0] if draw.seeds else 0
-        return Batch(ids, inputs, [] if draw.seeds else samples, seed, failures)
+        return Batch(ids, inputs, [] if draw.seeds else samples, seed)
 
     def _checked(self, sample: Sample) -> Sample:
         try:
@@ -157,6 +131,7 @@ class TableDataModule(LightningDataModule):
         self.workers = workers
         self.cache = Path(cache).expanduser() if cache else default_cache()
         self.group, self.train_tables, self.subset_seed, self.ocr = group, train_tables, subset_seed, ocr
+        self.left_out = 0  # of the test tables, for having been seen in training
         self._prepared: dict[str, Prepared] = {}
         self._splits: dict[Split, Mixed] = {}
 
@@ -188,32 +163,12 @@ class TableDataModule(LightningDataModule):
             tables.keep_subset(self.train_tables, self.subset_seed)
         return tables
 
-    def annotations(self, split: Split) -> Iterator[Annotation]:
-        """The ids, words and boxes of `split(split)`, in its order. No image is decoded."""
-        tables = self.split(split)
-        return map(tables.annotated, range(len(tables)))
-
     def _labelled(self, source: str, split: Split) -> Labelled:
         if source == GENERATED:
             return GeneratedTables(split)
         if source not in self._prepared:
             self._prepared[source] = open_source(source, self.cache, self.ocr)
         return self._prepared[source].tables(split)
-
-    def images(self) -> Tables:
-        """What `predict` reads: every loose image, and the test split of archives and generated tables."""
-        parts: list[Tables] = []
-        loose: list[Path] = []
-        for source in self.sources:
-            files = [] if source == GENERATED else list_files(Path(source).expanduser())
-            if source == GENERATED or (files and all(map(is_archive, files))):
-                parts.append(self._labelled(source, "test"))
-            elif len(ImageFiles(files)):
-                loose += files
-            else:
-                raise InputError(f"{source}: it holds no images. Give PNG, JPEG, TIFF, WebP or BMP files.")
-        tables = Chained([*parts, ImageFiles(loose)])
-        return tables if len(tables) else self.split("test")
 
     def passes(self, ranks: int) -> int:
         return accumulation(self.batch_size, ranks, self.max_device_batch)
@@ -228,7 +183,7 @@ class TableDataModule(LightningDataModule):
             trainer.world_size,
             seed=int(os.environ.get("PL_GLOBAL_SEED", 0)),
             current_step=lambda: trainer.global_step,
-            sizes=tables.sizes("words" if self._pipeline.needs_words else "boxes") if self.group else None,
+            sizes=tables.column("words" if self._pipeline.needs_words else "boxes") if self.group else None,
         )
 
     @property
@@ -247,7 +202,7 @@ class TableDataModule(LightningDataModule):
 
     def _require_words(self, split: Split) -> None:
         tables = self.split(split)
-        if (wordless := np.flatnonzero(tables.sizes("words") == 0)).size:
+        if (wordless := np.flatnonzero(tables.column("words") == 0)).size:
             names = ", ".join(tables.annotated(index).id for index in wordless[:3])
             raise InputError(
                 f"{len(wordless):,} {split} tables have no words, such as {names}, "
@@ -259,24 +214,40 @@ class TableDataModule(LightningDataModule):
         return self._loader(tables, self.training_draws(), augment=self.augment)
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        tables = self.split("val")
-        indices = np.arange(len(tables))
-        if self.trainer.state.fn == "fit" and len(tables) > self.val_tables:
-            indices = np.sort(np.random.default_rng(0).choice(len(tables), self.val_tables, False))
-        return self._scoring_loader(tables, indices)
+        return self._scoring_loader(self.split("val"), self._validated())
+
+    def _validated(self) -> NDArray[np.int64]:
+        count = len(self.split("val"))
+        if self.trainer.state.fn == "fit" and count > self.val_tables:
+            return np.sort(np.random.default_rng(0).choice(count, self.val_tables, False))
+        return np.arange(count)
+
+    def fitted_marks(self) -> NDArray[np.int64]:
+        """The hashes of the tables that `fit` trains and chooses on."""
+        chosen = [marks(self.split("val"))[self._validated()]] if self.trainer.limit_val_batches else []
+        return np.concatenate([marks(self.split("train")), *chosen]).ravel()
 
     def test_dataloader(self) -> DataLoader[Batch]:
         tables = self.split("test")
-        return self._scoring_loader(tables, np.arange(len(tables)))
+        model: Any = self.trainer.lightning_module
+        unseen = np.flatnonzero(~np.isin(marks(tables), model.seen.numpy()).any(1))
+        if not len(unseen):
+            raise InputError(
+                f"The weights were trained or chosen on all {len(tables):,} test tables of "
+                f"{', '.join(self.sources)}, or on their documents. Test on other tables."
+            )
+        self.left_out = len(tables) - len(unseen)
+        if self.left_out:
+            log.warning(
+                "Leaving out %d test tables that the weights were trained or chosen on, or whose documents were.",
+                self.left_out,
+            )
+        return self._scoring_loader(tables, unseen)
 
     def _scoring_loader(self, tables: Mixed, indices: NDArray[np.int64]) -> DataLoader[Batch]:
         if self.group and self._pipeline.needs_words:  # a detector's images are all of one size
-            indices = indices[np.argsort(tables.sizes("words")[indices], kind="stable")]
+            indices = indices[np.argsort(tables.column("words")[indices], kind="stable")]
         return self._loader(tables, self._once(indices.tolist()), margin=self.eval_margin)
-
-    def predict_dataloader(self) -> DataLoader[Batch]:
-        tables = self.images()
-        return self._loader(tables, self._once(range(len(tables))), tolerate_failures=True)
 
     def _once(self, indices: Iterable[int]) -> list[Draw]:
         trainer = self.trainer

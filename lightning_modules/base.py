@@ -54,6 +54,7 @@ class TableModule(LightningModule):
         self.network, self.pipeline = build(self.name, self.hparams)
         self.average = deepcopy(self.network).requires_grad_(False)
         self.has_weights = False
+        self.seen = torch.zeros(0, dtype=torch.int64)  # not a buffer: it grows, and stays on the CPU
         self.table_scores, self.box_ap = TableScores(), BoxAP()
         self.summary: dict[str, float] = {}
 
@@ -108,6 +109,8 @@ class TableModule(LightningModule):
     def on_fit_start(self) -> None:
         if not self.has_weights:
             self.initialize()
+        fitted = self.trainer.datamodule.fitted_marks()  # type: ignore[attr-defined]
+        self.seen = torch.cat([self.seen, torch.from_numpy(fitted)]).unique()
         self.train()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -195,6 +198,7 @@ class TableModule(LightningModule):
 
     def on_test_epoch_end(self) -> None:
         self._log_scores("test")
+        self.summary["tables_seen_in_training"] = self.trainer.datamodule.left_out  # type: ignore[attr-defined]
 
     def _log_scores(self, stage: str) -> None:
         values: dict[str, Tensor] = {}
@@ -211,10 +215,11 @@ class TableModule(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         settings = {name: value for name, value in self.hparams.items() if not name.startswith("_")}
         header = checkpoint.setdefault(weights.KEY, {})
-        header.update(version=weights.VERSION, model=self.name, settings=settings)
+        header.update(version=weights.VERSION, model=self.name, settings=settings, seen=self.seen)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.has_weights = True
+        self.seen = checkpoint[weights.KEY].get("seen", self.seen).cpu()
 
 
 def _evaluate(sample: Sample, pred: Table, protocol: ProtocolName) -> Evaluated:

@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from lightning import LightningModule, Trainer
 from PIL import Image
 
@@ -169,7 +170,7 @@ def ids(sources, split, **options):
     data = TableDataModule([str(source) for source in sources], **options)
     tables = data.split(split)
     listed = [tables[index].id for index in range(len(tables))]
-    assert listed == [annotation.id for annotation in data.annotations(split)]
+    assert listed == [tables.annotated(index).id for index in range(len(tables))]
     return listed
 
 
@@ -213,15 +214,14 @@ def attached(source, **options):
     data = TableDataModule(str(source), **options)
     data.trainer = Trainer(accelerator="cpu", logger=False)
     model = LightningModule()
-    model.pipeline = WordPipeline()
+    model.pipeline, model.seen = WordPipeline(), torch.zeros(0, dtype=torch.int64)
     data.trainer.strategy.connect(model)
     return data
 
 
 def test_a_table_that_the_model_refuses_is_named(source):
     tables = TableDataModule(str(source)).split("val")
-    batch = Batches(tables, WordPipeline(), tolerate_failures=True)[Draw([0, 1, 2])]
-    assert (len(batch.inputs), batch.failures) == (2, ["generated_val_1: too many words."])
+    assert len(Batches(tables, WordPipeline())[Draw([0, 2])].inputs) == 2
     with pytest.raises(InputError, match="generated_val_1: too many"):
         Batches(tables, WordPipeline())[Draw([1])]
 

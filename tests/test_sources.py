@@ -70,7 +70,7 @@ def test_shards_from_before_the_index_open_whole(source, tmp_path):
     (tmp_path / "left-out.txt").touch()
     assert contents(tmp_path) == contents(source)
     mixed = TableDataModule([str(tmp_path), str(source)]).split("train")
-    assert mixed.sizes("words").tolist() == [len(sample.words) for sample in samples]
+    assert mixed.column("words").tolist() == [len(sample.words) for sample in samples]
 
 
 def test_many_shards_hold_every_table_in_order(source, tmp_path, monkeypatch):
@@ -129,7 +129,8 @@ def test_preparing_survives_a_kill_and_a_crowd(tmp_path):
     crowd = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
     (folder,) = {process.communicate(timeout=120)[0].strip() for process in crowd}
     assert [path for path in cache.iterdir() if path.is_dir()] == [Path(folder)]
-    assert len({table.id for table in TableDataModule(folder).annotations("train")}) == 601
+    tables = TableDataModule(folder).split("train")
+    assert len({tables.annotated(index).id for index in range(len(tables))}) == 601
 
 
 def test_shards_stream_from_a_url_into_training(source, tiny_config, tmp_path):

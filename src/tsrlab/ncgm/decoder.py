@@ -38,7 +38,7 @@ def decode(relations: Relations, boxes: Boxes) -> Objects:
     header_rows = _best_prefix(np.bincount(rows.first, weights * _log_odds(roles, Role.HEADER), row_count))
     projected = np.bincount(rows.first, weights * _log_odds(roles, Role.PROJECTED_ROW_HEADER), row_count) > 0
 
-    found = [(Label.TABLE, 0, row_count, 0, column_count)]
+    found: list[tuple[int, ...]] = [(Label.TABLE, 0, row_count, 0, column_count)]
     found += [(Label.ROW, *row, 0, column_count) for row in pairwise(range(row_count + 1))]
     found += [(Label.COLUMN, 0, row_count, *column) for column in pairwise(range(column_count + 1))]
     found += [(Label.COLUMN_HEADER, 0, header_rows, 0, column_count)] * (header_rows > 0)
@@ -65,7 +65,7 @@ def _log_odds(roles: NDArray[np.float32], role: Role) -> NDArray[np.float32]:
     return (roles[:, role] - np.logaddexp.reduce(np.delete(roles, role, 1), 1)).clip(-SURE, SURE)
 
 
-def _best_prefix(gains: NDArray[np.floating]) -> int:
+def _best_prefix(gains: NDArray[np.number]) -> int:
     return int(np.append(0, gains.cumsum()).argmax())
 
 

@@ -18,7 +18,8 @@ def describe_layout(boxes: Floats) -> tuple[Floats, Floats]:
     drop = y - y[:, None]
     level = np.abs(drop) < 0.5
     gaps = np.where(level & (x > x[:, None]), left - right[:, None], np.float32(FAR))
-    starts, ends = _phrases(*np.nonzero(gaps < WORD_GAP), left, right)
+    ones, nexts = np.nonzero(gaps < WORD_GAP)
+    starts, ends = _phrases(ones, nexts, left, right)
     spaces = np.array([gaps.min(0), gaps.min(1)]).clip(0, FAR)
     del gaps
 

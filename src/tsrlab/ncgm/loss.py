@@ -76,7 +76,7 @@ class Criterion:
         )
         apart = torch.where(linked, distances, (self.margin - distances).relu())
 
-        terms = {}
+        terms: dict[str, Tensor] = {}
         for kind, weight, values in (
             ("class", self.class_weight, wrong),
             ("contrast", self.contrast_weight, apart),

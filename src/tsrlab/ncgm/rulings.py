@@ -25,7 +25,7 @@ def find_rulings(image: Image.Image, boxes: Floats, text_height: float) -> Rulin
     grey = image.convert("L")
     if text_height > TEXT_PIXELS:
         scale = TEXT_PIXELS / text_height
-        grey = grey.resize([max(1, round(side * scale)) for side in grey.size], Image.Resampling.BOX)  # type: ignore[arg-type]
+        grey = grey.resize([max(1, round(side * scale)) for side in grey.size], Image.Resampling.BOX)
         boxes, text_height = boxes * scale, TEXT_PIXELS
     pixels = np.asarray(grey)
     ends = np.array(grey.size) - 1
