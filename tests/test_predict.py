@@ -5,6 +5,7 @@ import json
 import sys
 import tarfile
 import tempfile
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -258,7 +259,19 @@ def test_a_span_over_separate_values_is_flagged(recognize, monkeypatch):
 
     monkeypatch.setattr(Pipeline, "recognize", with_a_span)
     assert texts(recognize(*ruled_table([*ROWS[:2], ["Hot drinks", "", ""], ROWS[2]])))[2] == ["Hot drinks"]
-    with pytest.warns(UserWarning, match="far apart"):
+    for row in (ROWS[2], ["12 34", "", ""]):
+        with pytest.warns(UserWarning, match="may be several cells"):
+            recognize(*ruled_table([*ROWS[:2], row, ROWS[3]]))
+
+
+def test_low_confidence_is_flagged(recognize, monkeypatch):
+    def unsure(*args):
+        return [
+            found._replace(table=replace(found.table, confidence=0.05)) for found in read_the_rules(*args)
+        ]
+
+    monkeypatch.setattr(Pipeline, "recognize", unsure)
+    with pytest.warns(UserWarning, match="little confidence"):
         recognize(*ruled_table())
 
 

@@ -26,7 +26,9 @@ UNREADABLE = (
     "Some characters have no meaning in the text layer and stand as \ufffd. Compare them with the page."
 )
 STACKED_NUMBERS = "A row has numbers above one another in most of its cells. It may be several rows."
-FAR_APART = "A spanning cell joins text that stands far apart. It may be several cells."
+FAR_APART = "A spanning cell joins numbers, or text that stands far apart. It may be several cells."
+UNSURE = "The model has little confidence in it. Compare its overlay with the page."
+LEAST_CONFIDENCE = 0.1
 _NUMBER = re.compile(r"[-−+]?[\d.,]*\d%?")
 MOST_OUTSIDE = 1 / 3  # captions and notes make up a fifth of the words of a usual crop
 
@@ -51,17 +53,26 @@ def doubts(table: Table, region: Region, most_columns: int | None) -> Iterator[s
         yield STRADDLING
     if any(sum(map(_stacks_numbers, row)) > max(1, len(row) / 2) for row in table.rows()):
         yield STACKED_NUMBERS
-    if any(max(phrases_per_line(cell.words), default=0) > 1 for cell in table.cells if cell.column_span > 1):
+    if any(_joins_values(cell) for cell in table.cells if cell.column_span > 1):
         yield FAR_APART
+    if table.confidence is not None and table.confidence < LEAST_CONFIDENCE:
+        yield UNSURE
     if most_columns and max(table.shape[1], median(phrases_per_line(text) or [0])) >= most_columns:
         yield TOO_WIDE
     if any("\ufffd" in cell.text for cell in table.cells):
         yield UNREADABLE
 
 
+def _holds_numbers(cell: Cell) -> bool:
+    return len(cell.words) > 1 and all(_NUMBER.fullmatch(word.text) for word in cell.words)
+
+
 def _stacks_numbers(cell: Cell) -> bool:
-    are_numbers = len(cell.words) > 1 and all(_NUMBER.fullmatch(word.text) for word in cell.words)
-    return are_numbers and len(text_lines(cell.words)) > 1
+    return _holds_numbers(cell) and len(text_lines(cell.words)) > 1
+
+
+def _joins_values(cell: Cell) -> bool:
+    return _holds_numbers(cell) or max(phrases_per_line(cell.words), default=0) > 1
 
 
 def _straddles(word: Word, cell: Cell, table: Table) -> bool:
