@@ -95,7 +95,9 @@ class TableCLI(LightningCLI):
             type=str | None,
             help="The checkpoint to resume." if fits else "The checkpoint to run.",
         )
-        parser.add_argument("--weights", type=str | None, help="A checkpoint to take only the model from.")
+        parser.add_argument(
+            "--weights", type=str | None, help="A shipped model's name, weights or a checkpoint."
+        )
         # Every subcommand knows these two, so that each accepts a run's config.yaml.
         parser.add_argument("--save_every", type=int, default=500, help="Steps between saves of last.ckpt.")
         parser.add_argument("--pictures", type=int, default=8, help="Sample and worst tables to draw.")
@@ -135,7 +137,9 @@ class TableCLI(LightningCLI):
         if self.stored is None and (origin := options.ckpt_path or options.weights):
             self.stored = read_checkpoint(origin)  # named in a config file
         if self.stored is None and self.subcommand != "fit":
-            raise InputError(f"{self.subcommand} needs trained weights. Give --ckpt_path RUN/best.ckpt.")
+            raise InputError(
+                f"{self.subcommand} needs trained weights. Give --weights ncgm, or a --ckpt_path."
+            )
         self.resumes = self.subcommand == "fit" and options.ckpt_path is not None
         self.folder = choose_folder(str(self.subcommand), options.out, options.ckpt_path, self.label)
 
@@ -205,6 +209,7 @@ class TableCLI(LightningCLI):
         if self.stored:
             self._refuse_contradictions()
             self.model.initialize(self.stored.weights)
+            self.model.seen = self.stored.seen
 
     def _refuse_contradictions(self) -> None:
         assert self.stored

@@ -11,7 +11,7 @@ COMMANDS = {
     "fit": ("cli", "train a model, fine-tune one, or resume a run"),
     "validate": ("cli", "score a model on the validation tables"),
     "test": ("cli", "score a model on the test tables"),
-    "predict": ("cli", "turn images and their words into tables"),
+    "predict": ("cli", "turn PDFs and images into tables"),
     "prepare": ("prepare", "check labelled tables and pack them ahead of training"),
     "score": ("score", "score any system's predictions against the truth"),
     "export": ("export", "write a checkpoint as shareable weights or as ONNX"),

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 from tsrlab.conrtf.boxes import to_corners
 from tsrlab.data_modules.generated import GeneratedTables
+from tsrlab.documents.extras import require
 from tsrlab.errors import InputError
 from tsrlab.models import build
 from tsrlab.ncgm.batching import Graphs, node_axes, pad
@@ -87,8 +87,8 @@ def _samples(*indices: int) -> list[Sample]:
 
 @torch.no_grad()
 def onnx_file(stored: Stored) -> bytes:
-    if not all(map(find_spec, ("onnxscript", "onnxruntime"))):
-        raise InputError("ONNX needs an extra. Run: pip install 'tsrlab[onnx]'")
+    for module in ("onnxruntime", "onnxscript"):
+        require(module, "onnx", "Exporting to ONNX")
     model = exported(stored)
     traced = model.example(_samples(0, 1))
     program = torch.onnx.export(
@@ -113,9 +113,7 @@ def onnx_file(stored: Stored) -> bytes:
 
 @torch.no_grad()
 def check(model: _Exported, content: bytes) -> None:
-    from onnxruntime import InferenceSession
-
-    session = InferenceSession(content)
+    session = require("onnxruntime", "onnx", "Checking ONNX").InferenceSession(content)
     for batch in (_samples(2), _samples(3, 4, 5)):
         inputs = model.example(batch)
         outputs = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})

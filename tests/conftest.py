@@ -18,6 +18,7 @@ def isolated_machine(tmp_path_factory):
         del os.environ[name]
     os.environ.update(
         TSRLAB_CACHE=str(home / "cache"),
+        ORT_DISABLE_TELEMETRY="1",
         CUDA_VISIBLE_DEVICES="",
         WANDB_MODE="offline",
         WANDB_ERROR_REPORTING="false",

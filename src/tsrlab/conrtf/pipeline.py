@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from torchvision.transforms.v2.functional import pil_to_tensor, resize
 
 from tsrlab.conrtf.boxes import Targets, to_centred, to_corners
 from tsrlab.conrtf.network import DFine
@@ -46,9 +45,8 @@ class Pipeline:
 
     def inputs(self, samples: Sequence[Sample]) -> Inputs:
         """Stretch each image to `image_size`."""
-        height, width = self.image_size
-        images = [sample.image.resize((width, height), Image.Resampling.BILINEAR) for sample in samples]
-        pixels = torch.from_numpy(np.stack([np.asarray(image) for image in images])).permute(0, 3, 1, 2)
+        images = [resize(pil_to_tensor(sample.image), list(self.image_size)) for sample in samples]
+        pixels = torch.stack([image.permute(1, 2, 0) for image in images]).permute(0, 3, 1, 2)
         corners = [(sample.objects.boxes / (sample.image.size * 2)).clip(0, 1) for sample in samples]
         boxes = pad_sequence([torch.from_numpy(boxes).float() for boxes in corners], batch_first=True)
         labels = pad_sequence([torch.tensor(sample.objects.labels) for sample in samples], batch_first=True)

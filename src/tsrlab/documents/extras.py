@@ -1,5 +1,6 @@
 """Optional dependencies, imported on use."""
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -7,6 +8,7 @@ from tsrlab.errors import InputError
 
 
 def require(module: str, extra: str, purpose: str) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to its maker
     try:
         return import_module(module)
     except ImportError as error:

@@ -1,6 +1,5 @@
 """Words from pixels, by RapidOCR. Its models come inside its package, so nothing is downloaded."""
 
-import os
 from functools import cache
 from typing import Any
 
@@ -16,7 +15,6 @@ MOST_OBLONG = 4
 
 @cache
 def engine() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime reports to its maker
     require("onnxruntime", "ocr", "OCR")
     settings = {
         "Global.log_level": "error",
