@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
 from tsrlab.data_modules.generated_layout import Layout
-from tsrlab.data_modules.tiling import span_of
+from tsrlab.outlines import span_of
 
 SCAN_CHANCE = 0.25
 TINTS = [(228, 232, 238), (204, 238, 255), (235, 235, 235), (232, 242, 228)]

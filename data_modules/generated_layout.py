@@ -7,8 +7,9 @@ from random import Random
 from typing import NamedTuple, Self
 
 from tsrlab.data_modules.generated_content import Entry, Kind, Shape, entries, phrase
-from tsrlab.data_modules.tiling import Grid, labelled_spans, span_of
+from tsrlab.data_modules.tiling import labelled_spans
 from tsrlab.data_modules.typeface import Typeface, typeface
+from tsrlab.outlines import Grid, span_of
 from tsrlab.words import Word
 
 RULINGS: dict[Kind, list[str]] = {

@@ -2,45 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from tsrlab.errors import InputError
-from tsrlab.grid import Floats, Span, X, Y
+from tsrlab.grid import Floats, Span, X, Y, edges_between, sort_lines
+from tsrlab.outlines import Grid, span_of
 from tsrlab.sample import Label, Objects
 from tsrlab.table import Cell, check_size
-from tsrlab.words import Box
 
 TOLERANCE = 0.01  # pixels; PubTables-1M rounds each box by itself
 NESTED, SAME = 0.7, 0.8  # shares of two lines' overlap: in the thinner one, and in the thicker one
-
-
-class Grid(NamedTuple):
-    """spans: each with its label, a spanning cell or a projected row header."""
-
-    xs: Sequence[float]
-    ys: Sequence[float]
-    header_rows: int
-    spans: Sequence[tuple[Span, Label]]
-
-    def box(self, top: int, bottom: int, left: int, right: int) -> Box:
-        return self.xs[left], self.ys[top], self.xs[right], self.ys[bottom]
-
-    def objects(self) -> Objects:
-        rows, columns = len(self.ys) - 1, len(self.xs) - 1
-        parts = [
-            ((0, rows, 0, columns), Label.TABLE),
-            *[((0, self.header_rows, 0, columns), Label.COLUMN_HEADER)] * (self.header_rows > 0),
-            *(((row, row + 1, 0, columns), Label.ROW) for row in range(rows)),
-            *(((0, rows, column, column + 1), Label.COLUMN) for column in range(columns)),
-            *self.spans,
-        ]
-        return Objects.annotated([self.box(*span) for span, _ in parts], [label for _, label in parts])
-
-
-def span_of(cell: Cell) -> Span:
-    return cell.row, cell.row + cell.row_span, cell.column, cell.column + cell.column_span
 
 
 def labelled_spans(cells: Iterable[Cell], columns: int) -> list[tuple[Span, Label]]:
@@ -53,8 +25,8 @@ def labelled_spans(cells: Iterable[Cell], columns: int) -> list[tuple[Span, Labe
 
 def tile(objects: Objects) -> Objects:
     """One table's boxes as a person drew them. Boxes that follow the convention come back as they are."""
-    rows = _sorted(objects.boxes[objects.labels == Label.ROW, Y])
-    columns = _sorted(objects.boxes[objects.labels == Label.COLUMN, X])
+    rows = sort_lines(objects.boxes[objects.labels == Label.ROW, Y])
+    columns = sort_lines(objects.boxes[objects.labels == Label.COLUMN, X])
     if not (len(rows) and len(columns)):
         raise InputError("it has no rows or no columns. Label both.")
     check_size(len(rows), len(columns))
@@ -74,7 +46,9 @@ def tile(objects: Objects) -> Objects:
     for box in objects.boxes[objects.labels == Label.PROJECTED_ROW_HEADER]:
         box = np.array([columns[0, 0], box[1], columns[-1, 1], box[3]])
         spans[_span(box, rows, columns)] = Label.PROJECTED_ROW_HEADER
-    grid = Grid(_edges(columns), _edges(rows), header_rows, list(spans.items()))
+    grid = Grid(
+        edges_between(columns).tolist(), edges_between(rows).tolist(), header_rows, list(spans.items())
+    )
     _check_spans(grid)
     return grid.objects()
 
@@ -89,8 +63,8 @@ def grid_from_text(cells: Sequence[Cell], size: tuple[int, int]) -> Grid:
     check_size(rows, columns)
     boxes = np.array([cells[index].box for index in boxed], dtype=np.float64)
     grid = Grid(
-        _edges(_text_lines(spans[boxed, 2:], boxes[:, X], columns, size[0])),
-        _edges(_text_lines(spans[boxed, :2], boxes[:, Y], rows, size[1])),
+        edges_between(_text_lines(spans[boxed, 2:], boxes[:, X], columns, size[0])).tolist(),
+        edges_between(_text_lines(spans[boxed, :2], boxes[:, Y], rows, size[1])).tolist(),
         max((cell.row + 1 for cell in cells if cell.header), default=0),
         labelled_spans(cells, columns),
     )
@@ -111,14 +85,6 @@ def _text_lines(places: np.ndarray, extents: Floats, count: int, length: int) ->
     known = np.concatenate([[min(0, extents.min() - 1)], sides.ravel(), [max(length, extents.max() + 1)]])
     found = np.flatnonzero(~np.isnan(known))
     return np.interp(np.arange(len(known)), found, known[found])[1:-1].reshape(-1, 2)
-
-
-def _sorted(lines: Floats) -> Floats:
-    return lines[np.argsort(lines.sum(1), kind="stable")]
-
-
-def _edges(lines: Floats) -> list[float]:
-    return [lines[0, 0], *((lines[:-1, 1] + lines[1:, 0]) / 2), lines[-1, 1]]
 
 
 def _follows_convention(objects: Objects, rows: Floats, columns: Floats) -> bool:

@@ -264,6 +264,8 @@ class TableCLI(LightningCLI):
 
 def run(args: list[str]) -> int:
     reuse_freed_memory()
+    for name in ("lightning.pytorch", "lightning.fabric"):  # seeds and tips mean nothing to `predict`'s users
+        logging.getLogger(name).setLevel(logging.WARNING if args[0] == "predict" else logging.INFO)
     # Lightning's advice on workers, frozen modules and mid-epoch resuming does not apply to our loaders.
     for advice in (
         "does not have many workers",

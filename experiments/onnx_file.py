@@ -35,7 +35,8 @@ class _Exported(nn.Module):
         raise NotImplementedError
 
     def difference(self, ours: list[Tensor], theirs: list[Tensor]) -> float:
-        return max(float((one - other).abs().max()) for one, other in zip(ours, theirs, strict=True))
+        """The largest, and NaN if any output is."""
+        raise NotImplementedError
 
 
 class _ConRTF(_Exported):
@@ -54,7 +55,8 @@ class _ConRTF(_Exported):
 
     def difference(self, ours: list[Tensor], theirs: list[Tensor]) -> float:
         """Queries of nearly equal rank may change places."""
-        return float(torch.cdist(torch.cat(ours, -1), torch.cat(theirs, -1), torch.inf).amin(2).max())
+        apart = torch.cat(ours, -1)[:, :, None] - torch.cat(theirs, -1)[:, None]
+        return float(apart.abs().amax(3).amin(2).max())
 
 
 class _NCGM(_Exported):
@@ -72,7 +74,8 @@ class _NCGM(_Exported):
         return self.network(Graphs(**inputs))
 
     def difference(self, ours: list[Tensor], theirs: list[Tensor]) -> float:
-        return super().difference(*([logits.sigmoid() for logits in side] for side in (ours, theirs)))
+        apart = [(one.sigmoid() - other.sigmoid()).flatten() for one, other in zip(ours, theirs, strict=True)]
+        return float(torch.cat(apart).abs().max())
 
 
 def exported(stored: Stored) -> _Exported:

@@ -153,7 +153,7 @@ def test_every_recipe_trains(recipe, source, tmp_path):
         "--trainer.log_every_n_steps=1",
     ]
     assert run_cli("fit", "--config", recipe, "--data.source", source, *small, *quiet, "--out", tmp_path) == 0
-    assert logged(tmp_path, "train/efl")[0] > 0
+    assert logged(tmp_path, "train/row_contrast" if "ncgm" in recipe else "train/efl")[0] > 0
 
 
 def test_a_loss_that_is_not_finite_names_the_tables(tiny_config, tmp_path, capsys):

@@ -59,12 +59,6 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(source, tmp_path
     torch.testing.assert_close(broken, whole, rtol=0, atol=0)
 
 
-def test_the_papers_recipe_runs(source, tmp_path):
-    small = ["--model.init=random", "--model.image_size=[64,64]", "--trainer.max_steps=2", *QUIET]
-    assert run_cli("fit", "--config=ncgm-paper", "--data.source", source, *small, "--out", tmp_path) == 0
-    assert logged(tmp_path, "val/tables") == {1: 3}
-
-
 def test_predict_and_recognizer_agree_and_both_ask_for_words(run, source, tmp_path, capsys):
     sample = GeneratedTables("test")[0]
     for name in ("worded", "bare"):

@@ -1,4 +1,4 @@
-"""Installs from a wheel and from a git URL, and the README's commands."""
+"""Installs from a wheel and from a git URL, and the manual's commands."""
 
 import os
 import re
@@ -79,7 +79,7 @@ def test_an_install_runs_fit_and_predict_from_another_folder(origin, source, tmp
     call(
         *tsrlab,
         "predict",
-        "--ckpt_path=run/best.ckpt",
+        "--weights=ncgm" if origin == "wheel" else "--ckpt_path=run/best.ckpt",
         "--data.source",
         source / "images",
         "--out=out",
@@ -95,11 +95,12 @@ def test_make_train_conrtf_fits_and_then_tests(source, tmp_path):
     make = ["make", f"--old-file={venv}/.installed", f"VENV={venv}", "train-conrtf"]
     assert "GriTS-Con" in call(*make, f"DATA={source}", f"ARGS={small}", f"OUT={tmp_path}", cwd=ROOT)
     assert list((tmp_path / "test/pictures").glob("*.png"))
-    assert "--data.source generated" in call(*make, "--dry-run", cwd=ROOT)
+    assert '"conrtf" --data.source generated' in call(*make, "--dry-run", cwd=ROOT)
+    assert '"ncgm" --data.source generated' in call(*make[:-1], "train-ncgm", "--dry-run", cwd=ROOT)
 
 
 def documented_commands():
-    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    pages = sorted((ROOT / "docs").glob("*.md"))
     text = "\n".join(page.read_text() for page in pages).replace("\\\n", " ")
     return re.findall(r"^(?:.* -m )?tsrlab ((?:fit|validate|test|predict) .*)$", text, re.MULTILINE)
 
@@ -111,4 +112,4 @@ def test_the_documented_commands_parse(trained, capsys):
         with pytest.raises(SystemExit) as stop:
             run_cli(*args, "--print_config")
         assert stop.value.code == 0, command
-        assert "efl_ratio" in capsys.readouterr().out
+        assert "ema_decay" in capsys.readouterr().out

@@ -24,8 +24,9 @@ from tsrlab.data_modules.voc import read_voc
 from tsrlab.documents import detection
 from tsrlab.documents.geometry import holds_centre
 from tsrlab.documents.pdf import open_pdf
-from tsrlab.documents.prelabels import objects_from_table, write_voc
+from tsrlab.documents.prelabels import write_voc
 from tsrlab.grid import table_from_objects
+from tsrlab.outlines import objects_from_table
 from tsrlab.sample import Label, Objects
 from tsrlab.words import words_from_json
 

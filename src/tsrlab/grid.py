@@ -55,7 +55,7 @@ def table_from_objects(
     if not (len(rows) and len(columns)):
         return Table(unassigned=tuple(words))
     check_size(len(rows), len(columns))
-    row_edges, column_edges = _edges(rows), _edges(columns)
+    row_edges, column_edges = edges_between(rows), edges_between(columns)
     if not rules.drop_blank_lines:
         rows, columns = _intervals(row_edges), _intervals(column_edges)
 
@@ -118,7 +118,7 @@ def _distinct_lines(boxes: Floats, words: Floats, axis: slice) -> Floats:
         # A blank line is real if it has room of its own; otherwise it is a neighbour found twice.
         homes = _shares(words[:, axis], lines).argmax(1)
         lines = lines[(overlap <= BLANK_OVERLAP) | (np.bincount(homes, minlength=len(lines)) > 0)]
-    return _sorted(lines)
+    return sort_lines(lines)
 
 
 def _lines_with_words(boxes: Floats, words: Floats, axis: slice) -> Floats:
@@ -127,14 +127,14 @@ def _lines_with_words(boxes: Floats, words: Floats, axis: slice) -> Floats:
     keep = np.zeros(len(boxes), dtype=bool)
     keep[shares.argmax(1)[shares.max(1) >= 0.5]] = True
     keep[0] = (shares[:, 0] >= 0.5).any()
-    return _sorted(boxes[keep][:, axis])
+    return sort_lines(boxes[keep][:, axis])
 
 
-def _sorted(lines: Floats) -> Floats:
+def sort_lines(lines: Floats) -> Floats:
     return lines[np.argsort(lines.sum(1), kind="stable")]
 
 
-def _edges(lines: Floats) -> Floats:
+def edges_between(lines: Floats) -> Floats:
     """Neighbours meet halfway across their gap or overlap."""
     return np.maximum.accumulate(
         np.concatenate([lines[:1, 0], (lines[:-1, 1] + lines[1:, 0]) / 2, lines[-1:, 1]])

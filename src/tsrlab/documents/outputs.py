@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from tsrlab.documents.prelabels import coco_dataset, objects_from_table, write_voc
+from tsrlab.documents.prelabels import coco_dataset, write_voc
 from tsrlab.documents.results import Result
 from tsrlab.drawing import draw_overlay
 from tsrlab.errors import InputError
+from tsrlab.outlines import objects_from_table
 from tsrlab.sample import Objects
 from tsrlab.words import word_records
 

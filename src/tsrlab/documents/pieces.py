@@ -11,9 +11,9 @@ from PIL import Image
 
 from tsrlab.documents.geometry import words_inside
 from tsrlab.documents.ink import paper_colour
-from tsrlab.documents.prelabels import objects_from_table
 from tsrlab.documents.reading_order import text_lines
 from tsrlab.grid import table_from_objects
+from tsrlab.outlines import objects_from_table
 from tsrlab.sample import Label, Objects, Sample
 from tsrlab.table import Table
 from tsrlab.words import Word

@@ -1,39 +1,15 @@
 """A table as PubTables-1M's boxes, in PASCAL VOC and COCO, to correct and train on."""
 
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any
 
 from lxml import etree
 from lxml.builder import E
 
 from tsrlab.sample import Label, Objects
-from tsrlab.table import Table
 
 ORIGIN = "Model-labelled by tsrlab predict"
 CLASS_NAMES = ["table", *(f"table {label.name.lower().replace('_', ' ')}" for label in list(Label)[1:])]
-
-
-def objects_from_table(table: Table) -> Objects:
-    """The inverse of `table_from_objects`."""
-    if not table.cells:
-        return Objects.annotated([], [])
-    xs, ys = table.column_edges, table.row_edges
-    entries = [(Label.TABLE, (xs[0], ys[0], xs[-1], ys[-1]))]
-    entries += [(Label.COLUMN, (left, ys[0], right, ys[-1])) for left, right in pairwise(xs)]
-    entries += [(Label.ROW, (xs[0], top, xs[-1], bottom)) for top, bottom in pairwise(ys)]
-    if table.header_rows:
-        entries.append((Label.COLUMN_HEADER, (xs[0], ys[0], xs[-1], ys[table.header_rows])))
-    entries += [
-        (
-            Label.PROJECTED_ROW_HEADER if cell.projected_row_header else Label.SPANNING_CELL,
-            (xs[cell.column], ys[cell.row], xs[cell.column + cell.column_span], ys[cell.row + cell.row_span]),
-        )
-        for cell in table.cells
-        if cell.row_span * cell.column_span > 1
-    ]
-    labels, boxes = zip(*entries, strict=True)
-    return Objects.annotated(boxes, labels)
 
 
 def _drawable(objects: Objects, size: tuple[int, int]) -> list[tuple[int, list[float]]]:

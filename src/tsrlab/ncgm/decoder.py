@@ -1,12 +1,12 @@
 """From noisy relations between words to a table's rows, columns, header and spans."""
 
-from itertools import pairwise
-
 import numpy as np
 from numpy.typing import NDArray
 
+from tsrlab.grid import Span
 from tsrlab.ncgm.lines import Ranges, find_lines
 from tsrlab.ncgm.relations import Relations, Role, true_links
+from tsrlab.outlines import Grid
 from tsrlab.sample import Label, Objects
 
 Boxes = NDArray[np.float64]
@@ -38,17 +38,12 @@ def decode(relations: Relations, boxes: Boxes) -> Objects:
     header_rows = _best_prefix(np.bincount(rows.first, weights * _log_odds(roles, Role.HEADER), row_count))
     projected = np.bincount(rows.first, weights * _log_odds(roles, Role.PROJECTED_ROW_HEADER), row_count) > 0
 
-    found: list[tuple[int, ...]] = [(Label.TABLE, 0, row_count, 0, column_count)]
-    found += [(Label.ROW, *row, 0, column_count) for row in pairwise(range(row_count + 1))]
-    found += [(Label.COLUMN, 0, row_count, *column) for column in pairwise(range(column_count + 1))]
-    found += [(Label.COLUMN_HEADER, 0, header_rows, 0, column_count)] * (header_rows > 0)
     sections = [row for row in np.flatnonzero(projected).tolist() if row >= header_rows]
-    found += [(Label.PROJECTED_ROW_HEADER, row, row + 1, 0, column_count) for row in sections]
     homes = [edges[1:-1].searchsorted(boxes[:, axis::2].mean(1)) for edges, axis in ((ys, 1), (xs, 0))]
-    spans = _spans(rows, columns, np.column_stack(homes), weights)
-    found += [(Label.SPANNING_CELL, *span) for span in spans if span[0] not in sections]
-    labels, top, bottom, left, right = np.array(found).T
-    return Objects.annotated(np.column_stack([xs[left], ys[top], xs[right], ys[bottom]]), labels)
+    voted = _spans(rows, columns, np.column_stack(homes), weights)
+    spans = [((row, row + 1, 0, column_count), Label.PROJECTED_ROW_HEADER) for row in sections]
+    spans += [(span, Label.SPANNING_CELL) for span in voted if span[0] not in sections]
+    return Grid(xs.tolist(), ys.tolist(), header_rows, spans).objects()
 
 
 def confidence(relations: Relations, places: NDArray[np.int64]) -> float:
@@ -105,10 +100,11 @@ def _edges(ranges: Ranges, extents: Boxes) -> Boxes:
 
 def _spans(
     rows: Ranges, columns: Ranges, homes: NDArray[np.int64], weights: NDArray[np.float32]
-) -> list[list[int]]:
+) -> list[Span]:
     """Top, bottom, left and right of the spans that most words within them vote for, the best first."""
     votes = np.column_stack([rows.first, rows.last + 1, columns.first, columns.last + 1])
     candidates = np.unique(votes[(rows.last > rows.first) | (columns.last > columns.first)], axis=0)
     within = ((candidates[:, None, ::2] <= homes) & (homes < candidates[:, None, 1::2])).all(2)
     support = (candidates[:, None] == votes).all(2) @ weights / np.maximum(within @ weights, 1e-6)
-    return candidates[np.argsort(-support, kind="stable")][: (support >= 0.5).sum()].tolist()
+    best_first = candidates[np.argsort(-support, kind="stable")]
+    return list(map(tuple, best_first[: (support >= 0.5).sum()].tolist()))
