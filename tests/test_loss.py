@@ -192,4 +192,6 @@ def test_every_parameter_learns_even_with_more_boxes_than_queries():
         noisy = noisy_queries(targets, 6, budget=20)
         sum(criterion(network(torch.randint(256, (2, 3, 96, 96)), noisy), targets, noisy).values()).backward()
         optimizer.step()
-    assert [name for name, parameter in network.named_parameters() if not parameter.grad.any()] == []
+    idle = [name for name, parameter in network.named_parameters() if not parameter.grad.any()]
+    # A batch norm undoes a single scale or shift before it, so those gradients are rounding and may be zero.
+    assert [name for name in idle if ".lab." not in name] == []

@@ -130,7 +130,7 @@ def test_a_pdf_goes_to_every_format_and_its_labels_are_never_replaced(
     coco = COCO(out / "coco-labels/_annotations.coco.json")
     boxes = np.array([entry["bbox"] for entry in coco.imgToAnns[1]])
     np.testing.assert_allclose(np.c_[boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], objects.boxes, atol=0.02)
-    assert coco.cats[coco.imgToAnns[1][-1]["category_id"]]["name"] == "table column header"
+    assert coco.cats[coco.imgToAnns[1][1]["category_id"]]["name"] == "table column header"
 
     assert predict("--data.source", inputs, "--format", "voc") == 1
     assert "may have been corrected" in capsys.readouterr().err
