@@ -9,7 +9,7 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from tsrlab.data_modules.files import is_archive
-from tsrlab.data_modules.tables import GENERATED, TableDataModule, Tables
+from tsrlab.data_modules.tables import GENERATED, TableDataModule, Tables, unchanged
 from tsrlab.documents.listing import Listed, files_of, is_document, list_documents
 from tsrlab.documents.pages import image_page
 from tsrlab.documents.regions import Reading, Region, cut_region, read_regions
@@ -52,10 +52,6 @@ class Items(IterableDataset[Item]):
             sample = self.labelled[index]
             page = image_page(sample.image, sample.id, 1, sample.words, numbered=True)
             yield Item(sample.id, cut_region(page, sample.id, None, self.reading.ocr))
-
-
-def _unchanged(item: Any) -> Any:
-    return item
 
 
 class DocumentDataModule(TableDataModule):
@@ -126,7 +122,7 @@ class DocumentDataModule(TableDataModule):
         workers = self.workers
         if workers is None:
             workers = 0 if trainer.strategy.root_device.type == "cpu" else 2
-        return DataLoader(items, batch_size=None, collate_fn=_unchanged, num_workers=workers)
+        return DataLoader(items, batch_size=None, collate_fn=unchanged, num_workers=workers)
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
         return batch

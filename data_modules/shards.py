@@ -67,10 +67,15 @@ INDEX_SCHEMA = pa.schema(
 )
 
 
+def stable_hash(content: bytes) -> int:
+    """Fits an int64. Indexes and weights store these, so it must never change."""
+    return int.from_bytes(blake2b(content, digest_size=7).digest())
+
+
 def summarize(annotation: Annotation, corner: tuple[int, int] = (0, 0)) -> Summary:
     id, _, words, objects = annotation
-    digest = blake2b(id.encode() + objects.boxes.astype("<f8").tobytes(), digest_size=7).digest()
-    return Summary(id, int.from_bytes(digest), len(words), len(objects), *corner)
+    key = stable_hash(id.encode() + objects.boxes.astype("<f8").tobytes())
+    return Summary(id, key, len(words), len(objects), *corner)
 
 
 def index_of(tables: Iterable[Summary]) -> pa.Table:
@@ -149,11 +154,8 @@ class ShardedTables:
         image = open_image(io.BytesIO(row["image"]), row["id"])
         return Sample(row["id"], row["document"], image, *_annotation(row))
 
-    def annotation(self, index: int) -> tuple[tuple[Word, ...], Objects]:
-        """A table's words and boxes, without reading its image."""
-        return self.annotated(index)[2:]
-
     def annotated(self, index: int) -> Annotation:
+        """A table's words and boxes, without reading its image."""
         row = self._row(index, _columns_but("image"))
         return Annotation(row["id"], row["document"], *_annotation(row))
 

@@ -76,7 +76,7 @@ class Batches(Dataset[Batch]):
         return sample
 
 
-def _unchanged(batch: Any) -> Any:
+def unchanged(batch: Any) -> Any:
     return batch
 
 
@@ -262,7 +262,7 @@ class TableDataModule(LightningDataModule):
             Batches(tables, self._pipeline, **options),
             batch_size=None,
             sampler=draws,
-            collate_fn=_unchanged,
+            collate_fn=unchanged,
             num_workers=workers,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
         )

@@ -146,7 +146,7 @@ def _side(content: Any, protocol: ProtocolName, threshold: float, words: tuple[W
     if isinstance(content, InputError):
         raise content
     if isinstance(content, Annotated):
-        words, objects = content.tables.annotation(content.position)
+        _, _, words, objects = content.tables.annotated(content.position)
         return Side(table_from_objects(objects, words, rules=rules), words=words)
     if isinstance(content, Objects):
         if words is None:
