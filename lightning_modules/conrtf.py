@@ -14,8 +14,11 @@ from tsrlab.conrtf.network import DFine
 from tsrlab.conrtf.pipeline import Inputs, Pipeline
 from tsrlab.conrtf.pretrained import initialize
 from tsrlab.conrtf.sizes import SIZES, SizeName
+from tsrlab.data_modules.tables import Batch
 from tsrlab.errors import InputError
 from tsrlab.lightning_modules.base import TableModule
+from tsrlab.metrics.modules import EdgeErrors
+from tsrlab.recognition import Recognition
 from tsrlab.sample import Label
 
 log = logging.getLogger(__name__)
@@ -76,6 +79,7 @@ class ConRTF(TableModule):
             raise InputError("line_queries needs both rows and columns, such as [48, 24], or is [0, 0].")
         super().__init__()
         self.criterion = Criterion(SIZES[size].reg_scale, 1 if efl_ratio == "aspect" else efl_ratio)
+        self.edge_errors = EdgeErrors(threshold)
         if not denoising:
             self.network.label_embedding.requires_grad_(False)  # DDP refuses unused parameters
 
@@ -97,6 +101,12 @@ class ConRTF(TableModule):
         budget = self.hparams["denoising"]
         noisy = noisy_queries(inputs.targets, len(Label), budget) if budget else None
         return self.criterion(self.network(inputs.pixels, noisy), inputs.targets, noisy)
+
+    def score_outputs(self, batch: Batch, recognitions: list[Recognition]) -> None:
+        self.edge_errors.update(
+            [recognition.objects for recognition in recognitions],
+            [sample.objects for sample in batch.samples],
+        )
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups: dict[tuple[bool, bool], list[Tensor]] = {}

@@ -10,6 +10,7 @@ from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from tsrlab.metrics.box_ap import average_precision, match_boxes
+from tsrlab.metrics.edges import EDGE_TOTALS_SHAPE, summarize_edges, tally_edges
 from tsrlab.metrics.protocols import ProtocolName, protocol_named
 from tsrlab.metrics.scores import GROUPS, TOTALS_SHAPE, TableScore, score_table, summarize, tally
 from tsrlab.sample import Label, Objects
@@ -79,3 +80,22 @@ class BoxAP(Metric):
             found = average_precision(matches[np.isin(matches[:, 3], [0, 1][group])], counts[group].sum(0))
             results |= {name + suffix: value for name, value in found.items()}
         return _tensors(results)
+
+
+class EdgeErrors(Metric):
+    """The pixel errors of the edges of rows and columns that score `threshold` or more, pooled over tables."""
+
+    full_state_update = False
+    totals: Tensor
+
+    def __init__(self, threshold: float = 0.5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.threshold = threshold
+        self.add_state("totals", torch.zeros(EDGE_TOTALS_SHAPE, dtype=torch.float64), dist_reduce_fx="sum")
+
+    def update(self, preds: Sequence[Objects], targets: Sequence[Objects]) -> None:
+        for pred, target in zip(preds, targets, strict=True):
+            self.totals += torch.from_numpy(tally_edges(pred, target, self.threshold)).to(self.device)
+
+    def compute(self) -> dict[str, Tensor]:
+        return _tensors(summarize_edges(self.totals.cpu().numpy()))
