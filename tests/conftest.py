@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 
 from helpers import TINY_CONFIG, run_cli, write_source
 
@@ -12,12 +13,14 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 @pytest.fixture(scope="session", autouse=True)
 def isolated_machine(tmp_path_factory):
-    """No test sees the user's cache, GPUs or W&B account."""
+    """No test sees the user's cache, GPUs or W&B account, and rounding does not depend on the cores."""
+    torch.set_num_threads(1)
     home = tmp_path_factory.mktemp("home")
     for name in [name for name in os.environ if name.startswith("WANDB_")]:
         del os.environ[name]
     os.environ.update(
         TSRLAB_CACHE=str(home / "cache"),
+        OMP_NUM_THREADS="1",
         ORT_DISABLE_TELEMETRY="1",
         CUDA_VISIBLE_DEVICES="",
         WANDB_MODE="offline",
