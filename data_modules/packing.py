@@ -63,7 +63,7 @@ class Shard:
                 self.problems.append(str(error))
                 continue
             self.counts.update([page.labels.kind, *notes, *["tiled"] * (table.objects is not objects)])
-            self.tables.append(summarize(packed.annotation, packed.corner))
+            self.tables.append(summarize(packed))
             yield packed
 
     def _cut_out(

@@ -161,6 +161,7 @@ def _write(pool: Executor, database: sqlite3.Connection, source: Path, folder: P
         "counts": counts,
         "drawn_splits": pairing.drawn,
         "indexed": True,
+        "hashed": True,
         "packing": uuid4().hex,  # tells copies of this folder from those of another with the same counts
     }
     (folder / shards.MANIFEST).write_text(json.dumps(manifest, indent=1))

@@ -28,6 +28,7 @@ VERSION = 1
 MANIFEST, LEFT_OUT = "manifest.json", "left-out.txt"
 GROUP_ROWS = 8
 KEPT_FOOTERS = 256  # of 0.4 MB each
+FEWEST_HASHED_WORDS = 10  # different tables may well share a shorter text
 _BOX = struct.Struct("<4d")
 _SHARD_NAME = re.compile(r"[\w-]+\.parquet")
 SCHEMA = pa.schema(
@@ -52,7 +53,10 @@ class Packed(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """A table's line in its split's index. key: a hash of its id and boxes, the same in any source."""
+    """A table's line in its split's index. key: a hash of its id and boxes, the same in any source.
+
+    image_hash, text_hash: of its content, whatever its name.
+    """
 
     id: str
     key: int
@@ -60,10 +64,15 @@ class Summary(NamedTuple):
     boxes: int
     left: int = 0
     top: int = 0
+    image_hash: int = 0
+    text_hash: int = 0
 
 
+CONTENT_COLUMNS = ("image_hash", "text_hash")
 INDEX_SCHEMA = pa.schema(
-    {"id": pa.string(), "key": pa.int64()} | dict.fromkeys(Summary._fields[2:], pa.int32())
+    dict.fromkeys(Summary._fields, pa.int32())
+    | dict.fromkeys(("key", *CONTENT_COLUMNS), pa.int64())
+    | {"id": pa.string()}
 )
 
 
@@ -72,10 +81,18 @@ def stable_hash(content: bytes) -> int:
     return int.from_bytes(blake2b(content, digest_size=7).digest())
 
 
-def summarize(annotation: Annotation, corner: tuple[int, int] = (0, 0)) -> Summary:
-    id, _, words, objects = annotation
+def hash_content(image: bytes, texts: list[str]) -> tuple[int, int]:
+    """The image's hash survives relabelling, and the text's survives rescaling and recompressing."""
+    of_image = stable_hash(image)
+    is_telling = len(texts) >= FEWEST_HASHED_WORDS
+    return of_image, stable_hash(" ".join(texts).encode(errors="replace")) if is_telling else of_image
+
+
+def summarize(table: Packed) -> Summary:
+    id, _, words, objects = table.annotation
     key = stable_hash(id.encode() + objects.boxes.astype("<f8").tobytes())
-    return Summary(id, key, len(words), len(objects), *corner)
+    content = hash_content(table.image, [word.text for word in words])
+    return Summary(id, key, len(words), len(objects), *table.corner, *content)
 
 
 def index_of(tables: Iterable[Summary]) -> pa.Table:
@@ -142,6 +159,7 @@ class ShardedTables:
         self.paths = [folder / name for name in manifest["splits"][split]]
         self.starts = [0, *accumulate(manifest["splits"][split].values())]
         self._index = folder / _index_name(split) if manifest.get("indexed") else None
+        self.is_hashed = bool(self._index and manifest.get("hashed"))  # else it has no CONTENT_COLUMNS
 
     def __len__(self) -> int:
         return self.starts[-1]
@@ -162,9 +180,16 @@ class ShardedTables:
     def index(self, *columns: str) -> pa.Table:
         """These fields of every table's `Summary`. The first shards had no index, and are read for it."""
         if not self._index:
-            return index_of(summarize(self.annotated(index)) for index in range(len(self))).select(columns)
+            tables = (Packed(self.annotated(index), b"", (0, 0)) for index in range(len(self)))
+            return index_of(map(summarize, tables)).select(columns)
         with _open(self._index, self.url) as file:
             return file.read(columns, use_threads=False)
+
+    def content_hashes(self) -> Iterator[tuple[int, int]]:
+        """What a newer index holds, from a pass over all the shards."""
+        for index in range(len(self)):
+            row = self._row(index, ("image", "word_texts"))
+            yield hash_content(row["image"], row["word_texts"])
 
     def _row(self, index: int, columns: tuple[str, ...] | None = None) -> dict[str, Any]:
         shard = bisect_right(self.starts, index) - 1

@@ -19,7 +19,7 @@ from tsrlab.data_modules.cache import default_cache
 from tsrlab.data_modules.files import SPLITS, Split
 from tsrlab.data_modules.generated import GeneratedTables
 from tsrlab.data_modules.mixing import Labelled, Mixed
-from tsrlab.data_modules.provenance import marks
+from tsrlab.data_modules.provenance import marks, unseen
 from tsrlab.data_modules.sampler import Draw, TrainingDraws, accumulation, evaluation_draws
 from tsrlab.data_modules.sources import GENERATED, WORDS_REMEDY, Prepared, open_source
 from tsrlab.errors import InputError
@@ -224,25 +224,31 @@ class TableDataModule(LightningDataModule):
 
     def fitted_marks(self) -> NDArray[np.int64]:
         """The hashes of the tables that `fit` trains and chooses on."""
-        chosen = [marks(self.split("val"))[self._validated()]] if self.trainer.limit_val_batches else []
-        return np.concatenate([marks(self.split("train")), *chosen]).ravel()
+        fitted = [marks(self.split("train"), self.cache)]
+        if self.trainer.limit_val_batches:
+            fitted.append(marks(self.split("val"), self.cache)[self._validated()])
+        return np.concatenate(fitted).ravel()
 
     def test_dataloader(self) -> DataLoader[Batch]:
-        tables = self.split("test")
         model: Any = self.trainer.lightning_module
-        unseen = np.flatnonzero(~np.isin(marks(tables), model.seen.numpy()).any(1))
-        if not len(unseen):
+        return self._scoring_loader(self.split("test"), self.unseen_tests(model.seen.numpy()))
+
+    def unseen_tests(self, seen: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The indices of the test tables that weights with the hashes `seen` can be scored on."""
+        tables = self.split("test")
+        indices = unseen(tables, seen, self.cache)
+        if not len(indices):
             raise InputError(
                 f"The weights were trained or chosen on all {len(tables):,} test tables of "
                 f"{', '.join(self.sources)}, or on their documents. Test on other tables."
             )
-        self.left_out = len(tables) - len(unseen)
+        self.left_out = len(tables) - len(indices)
         if self.left_out:
             log.warning(
                 "Leaving out %d test tables that the weights were trained or chosen on, or whose documents were.",
                 self.left_out,
             )
-        return self._scoring_loader(tables, unseen)
+        return indices
 
     def _scoring_loader(self, tables: Mixed, indices: NDArray[np.int64]) -> DataLoader[Batch]:
         if self.group and self._pipeline.needs_words:  # a detector's images are all of one size
