@@ -11,10 +11,15 @@ import yaml
 from tsrlab.data_modules.sources import is_path
 from tsrlab.errors import InputError
 from tsrlab.experiments.recipes import find_config
-from tsrlab.weights import Stored, read_checkpoint
+from tsrlab.experiments.side_by_side import contenders
+from tsrlab.weights import BASELINE, Stored, read_checkpoint
 
 DEFAULT_RECIPE = "conrtf"
-MODELS = {"conrtf": "tsrlab.lightning_modules.ConRTF", "ncgm": "tsrlab.lightning_modules.NCGM"}
+MODELS = {
+    "conrtf": "tsrlab.lightning_modules.ConRTF",
+    "ncgm": "tsrlab.lightning_modules.NCGM",
+    BASELINE: "tsrlab.lightning_modules.TATR",
+}
 # A checkpoint must not choose classes to import or places to write, nor describe another machine.
 NOT_RESTORED = {
     "trainer": {
@@ -34,26 +39,48 @@ class Expanded(NamedTuple):
     args: list[str]
     stored: Stored | None
     label: str  # names a new run's folder
+    subfolder: str = ""  # for one of several weights
 
 
-def expand(args: list[str]) -> Expanded:
-    """Order the settings so that each beats those before it: stored ones, configs, then flags."""
+def expand(args: list[str]) -> list[Expanded]:
+    """One command, or one for each of several `--weights`."""
     command = args[0]
     parser = argparse.ArgumentParser(f"tsrlab {command}", add_help=False, allow_abbrev=False)
     parser.add_argument("--config", "-c", action="append", default=[])
+    parser.add_argument("--weights", action="append", default=[])
     parser.add_argument(
         "--data.source", "--data.source+", dest="sources", action="extend", nargs="+", default=[]
     )
-    for name in ("ckpt_path", "weights", *chain(*RIVALS)):
+    for name in ("ckpt_path", *chain(*RIVALS)):
         parser.add_argument(f"--{name}")
     known, flags = parser.parse_known_args(args[1:])
     if known.ckpt_path and known.weights:
         raise InputError("--ckpt_path and --weights both name weights. Give one of them.")
-
-    origin = known.ckpt_path or known.weights
+    if len(known.weights) > 1:
+        return [
+            _expand(command, known, flags, origin, stored)._replace(subfolder=name)
+            for name, origin, stored in contenders(command, known.weights, flags)
+        ]
+    origin = known.weights[0] if known.weights else known.ckpt_path
     if origin and any(flag.partition("=")[0] in ("--model.init", "--model.init_args.init") for flag in flags):
         raise InputError(f"--model.init and {origin} both name weights to start from. Give one of them.")
-    stored = read_checkpoint(origin) if origin else None
+    return [_expand(command, known, flags, origin, read_weights(command, origin) if origin else None)]
+
+
+def read_weights(command: str, origin: str) -> Stored:
+    stored = read_checkpoint(origin)
+    if command == "fit" and stored.model == BASELINE:
+        raise InputError(
+            f"{BASELINE} is a baseline to score, and cannot be trained. Fine-tune --weights ncgm, "
+            "or train --config conrtf, which starts from its backbone."
+        )
+    return stored
+
+
+def _expand(
+    command: str, known: argparse.Namespace, flags: list[str], origin: str, stored: Stored | None
+) -> Expanded:
+    """Order the settings so that each beats those before it: stored ones, configs, then flags."""
     resumes = command == "fit" and known.ckpt_path
     configs = [str(find_config(name)) for name in known.config]
     if stored:
@@ -62,7 +89,7 @@ def expand(args: list[str]) -> Expanded:
     if command == "fit" and not resumes and not known.config:
         configs.insert(0, str(find_config(recipe)))
 
-    ours = {"ckpt_path": known.ckpt_path, "weights": known.weights}
+    ours = {"ckpt_path": known.ckpt_path, "weights": origin if known.weights else None}
     for rivals in RIVALS:
         if given := {name: value for name in rivals if (value := getattr(known, name)) is not None}:
             ours |= rivals | given

@@ -2,14 +2,12 @@
 
 import logging
 import sys
-import warnings
 from typing import Any
 
-import torch
 import yaml
-from lightning import Callback, LightningModule, Trainer
+from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import Logger
 
 from tsrlab.data_modules.documents import DocumentDataModule
@@ -17,49 +15,30 @@ from tsrlab.data_modules.tables import TableDataModule
 from tsrlab.documents.outputs import Outputs
 from tsrlab.errors import InputError
 from tsrlab.experiments import predict
-from tsrlab.experiments.arguments import Expanded, absolute_sources, expand
+from tsrlab.experiments.arguments import Expanded, absolute_sources, expand, read_weights
+from tsrlab.experiments.contradictions import refuse_contradictions
 from tsrlab.experiments.loggers import CsvLog, RunWandbLogger
+from tsrlab.experiments.run_config import SaveRunConfig
 from tsrlab.experiments.run_folder import choose_folder
-from tsrlab.hardware import has_fast_bfloat16, reuse_freed_memory
-from tsrlab.lightning_modules import NCGM, ConRTF  # noqa: F401  (lets `--model NAME` find them)
+from tsrlab.experiments.trainer_setup import (
+    TRAINER_DEFAULTS,
+    open_choices,
+    silence_advice,
+    validate_by_optimiser_steps,
+)
+from tsrlab.hardware import reuse_freed_memory
+from tsrlab.lightning_modules import NCGM, TATR, ConRTF  # noqa: F401  (lets `--model NAME` find them)
 from tsrlab.lightning_modules.base import TableModule
 from tsrlab.lightning_modules.checkpoints import RunCheckpoints
+from tsrlab.lightning_modules.fine_tuning import BeforeAndAfter
 from tsrlab.lightning_modules.pictures import Pictures
 from tsrlab.lightning_modules.predictor import Predictor
 from tsrlab.lightning_modules.throughput import Throughput
 from tsrlab.lightning_modules.writers import ScoreWriter
 from tsrlab.metrics.protocols import ProtocolName
-from tsrlab.metrics.report import print_scores
-from tsrlab.weights import read_checkpoint
+from tsrlab.metrics.report import print_scores, print_side_by_side
 
 log = logging.getLogger(__name__)
-TRAINER_DEFAULTS = {
-    "gradient_clip_val": 0.1,
-    "check_val_every_n_epoch": None,  # so that val_check_interval counts across epochs
-    "num_sanity_val_steps": 0,
-    "log_every_n_steps": 20,
-    "use_distributed_sampler": False,
-    "enable_model_summary": False,
-}
-
-
-class SaveRunConfig(SaveConfigCallback):
-    """Gives the whole config to the run's folder and to the loggers."""
-
-    def __init__(self, parser: LightningArgumentParser, config: Any, cli: "TableCLI") -> None:
-        super().__init__(parser, config, save_to_log_dir=False)
-        self.path = cli.folder / ("config.yaml" if cli.subcommand == "fit" else f"{cli.subcommand}.yaml")
-        self.plain = cli.plain_config()
-
-    def save_config(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        # Without its folder and checkpoint, the file serves as the --config of a new run.
-        reusable = {name: value for name, value in self.plain.items() if name not in ("out", "ckpt_path")}
-        self.path.write_text(yaml.safe_dump(reusable if stage == "fit" else self.plain, sort_keys=False))
-        resolved = {"ranks": trainer.world_size, "passes": trainer.accumulate_grad_batches}
-        config = self.plain | {"resolved": resolved | {"precision": trainer.precision}}
-        for logger in trainer.loggers:
-            logger.log_hyperparams(config)
 
 
 class TableCLI(LightningCLI):
@@ -67,13 +46,12 @@ class TableCLI(LightningCLI):
     datamodule: TableDataModule
 
     def __init__(self, expanded: Expanded) -> None:
-        self.stored, self.label = expanded.stored, expanded.label
+        self.stored, self.label, self.subfolder = expanded.stored, expanded.label, expanded.subfolder
         self.exit_status = 0
         super().__init__(
             TableModule,
             DocumentDataModule if expanded.args[0] == "predict" else TableDataModule,
             save_config_callback=SaveRunConfig,
-            save_config_kwargs={"cli": self},
             trainer_defaults=TRAINER_DEFAULTS,
             seed_everything_default=0,
             parser_kwargs={"prog": "tsrlab"},
@@ -96,7 +74,9 @@ class TableCLI(LightningCLI):
             help="The checkpoint to resume." if fits else "The checkpoint to run.",
         )
         parser.add_argument(
-            "--weights", type=str | None, help="A shipped model's name, weights or a checkpoint."
+            "--weights",
+            type=str | None,
+            help="A shipped model's name, tatr, weights or a checkpoint. Repeat it to score several.",
         )
         # Every subcommand knows these two, so that each accepts a run's config.yaml.
         parser.add_argument("--save_every", type=int, default=500, help="Steps between saves of last.ckpt.")
@@ -135,26 +115,34 @@ class TableCLI(LightningCLI):
                 "The data module shares tables among ranks itself. Drop use_distributed_sampler."
             )
         if self.stored is None and (origin := options.ckpt_path or options.weights):
-            self.stored = read_checkpoint(origin)  # named in a config file
+            self.stored = read_weights(str(self.subcommand), origin)  # named in a config file
         if self.stored is None and self.subcommand != "fit":
             raise InputError(
                 f"{self.subcommand} needs trained weights. Give --weights ncgm, or a --ckpt_path."
             )
         self.resumes = self.subcommand == "fit" and options.ckpt_path is not None
-        self.folder = choose_folder(str(self.subcommand), options.out, options.ckpt_path, self.label)
+        self.fine_tunes = self.subcommand == "fit" and self.stored is not None and not self.resumes
+        self.out = choose_folder(str(self.subcommand), options.out, options.ckpt_path, self.label)
+        self.folder = self.out / self.subfolder
+        name = "config" if self.subcommand == "fit" else self.subcommand
+        self.save_config_kwargs = {"path": self.folder / f"{name}.yaml", "plain": self.plain_config()}
+
+    def instantiate_classes(self) -> None:
+        try:
+            super().instantiate_classes()
+        except ValueError as error:  # jsonargparse wraps a model's errors in a list of the types it tried
+            if isinstance(error.__cause__, InputError):
+                raise error.__cause__ from None
+            raise
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         given = self.config_init[self.subcommand].trainer
         chosen: dict[str, Any] = {"default_root_dir": self.folder, "enable_checkpointing": False}
-        if given.precision is None:
-            on_gpu = given.accelerator != "cpu" and torch.cuda.is_available()
-            chosen["precision"] = (
-                "bf16-mixed" if has_fast_bfloat16("cuda" if on_gpu else "cpu") else "32-true"
-            )
-        if given.accelerator == "auto" and not torch.cuda.is_available():
-            chosen["accelerator"] = "cpu"  # Apple's GPUs have no float64, which the scores are kept in
-        if given.check_val_every_n_epoch is None and isinstance(given.val_check_interval, float | None):
-            chosen["check_val_every_n_epoch"] = 1
+        chosen |= open_choices(vars(given))
+        if isinstance(self.model, TATR):
+            chosen["precision"] = "32-true"
+        if self.fine_tunes:
+            chosen["num_sanity_val_steps"] = -1  # all batches, for `BeforeAndAfter`
         if self.subcommand == "fit" and given.enable_checkpointing is not False:
             chosen["enable_checkpointing"] = True
         callbacks = given.callbacks if isinstance(given.callbacks, list) else [given.callbacks]
@@ -165,8 +153,8 @@ class TableCLI(LightningCLI):
         trainer = super().instantiate_trainer(
             callbacks=callbacks, logger=self._loggers(given.logger), **chosen
         )
-        if self.subcommand == "fit" and isinstance(trainer.val_check_interval, int):
-            trainer.val_check_interval *= self.datamodule.passes(trainer.num_devices * trainer.num_nodes)
+        if self.subcommand == "fit":
+            validate_by_optimiser_steps(trainer, self.datamodule)
         return trainer
 
     def _loggers(self, given: Any) -> list[Logger]:
@@ -195,8 +183,12 @@ class TableCLI(LightningCLI):
                 "split": "test" if self.subcommand == "test" else "val",
                 "eval_margin": options.data.eval_margin,
             }
+            if isinstance(self.model, TATR):
+                about["model_margin"] = self.model.hparams["margin"]
             self.score_writer = ScoreWriter(self.folder, about)
             return [*callbacks, self.score_writer]
+        if self.fine_tunes:
+            callbacks.append(BeforeAndAfter())
         if saves:
             callbacks.append(RunCheckpoints(self.folder, max(1, options.save_every), self.plain_config()))
         return [*callbacks, Throughput(options.trainer.log_every_n_steps)]
@@ -207,28 +199,9 @@ class TableCLI(LightningCLI):
         if "protocol" in self.options:
             self.model.use_protocol(self.options.protocol)
         if self.stored:
-            self._refuse_contradictions()
+            refuse_contradictions(self.stored, self.model, self.options, self.resumes)
             self.model.initialize(self.stored.weights)
             self.model.seen = self.stored.seen
-
-    def _refuse_contradictions(self) -> None:
-        assert self.stored
-        model, before = self.model, self.stored.settings
-        fixed = model.fixed_settings + (model.start_settings if self.resumes else ())
-        settings = {f"model.{name}": (model.hparams[name], before[name]) for name in fixed}
-        if self.resumes and "data" in self.stored.run:
-            settings["data.batch_size"] = (self.datamodule.batch_size, self.stored.run["data"]["batch_size"])
-            if self.options.trainer.callbacks is None and self.stored.run["trainer"].get("callbacks"):
-                raise InputError(
-                    "This run had its own callbacks, and classes are never imported from a checkpoint. "
-                    "Add the run's --config config.yaml, or drop them with --trainer.callbacks '[]'."
-                )
-        for name, (wanted, stored) in settings.items():
-            if wanted != stored:
-                raise InputError(
-                    f"--{name} is {wanted}, but {self.options.ckpt_path or self.options.weights} was made with "
-                    f"{stored}, and that cannot change here. Drop the setting, or start a new run."
-                )
 
     def fit(self, model: TableModule, datamodule: TableDataModule) -> None:
         # Bad data and missing weights should show before any rank starts or any file is written.
@@ -243,17 +216,10 @@ class TableCLI(LightningCLI):
     def validate(self, model: TableModule, datamodule: TableDataModule) -> None:
         datamodule.split("val")
         self.trainer.validate(model, datamodule=datamodule, verbose=False)
-        self._report_scores()
 
     def test(self, model: TableModule, datamodule: TableDataModule) -> None:
         datamodule.split("test")
         self.trainer.test(model, datamodule=datamodule, verbose=False)
-        self._report_scores()
-
-    def _report_scores(self) -> None:
-        if self.trainer.is_global_zero:
-            log.info("Scores, predictions and pictures are in %s", self.folder)
-            print_scores(self.score_writer.summary)
 
     def predict(self, model: TableModule, datamodule: DocumentDataModule) -> None:
         predictor = Predictor(model, self.outputs)
@@ -266,12 +232,18 @@ def run(args: list[str]) -> int:
     reuse_freed_memory()
     for name in ("lightning.pytorch", "lightning.fabric"):  # seeds and tips mean nothing to `predict`'s users
         logging.getLogger(name).setLevel(logging.WARNING if args[0] == "predict" else logging.INFO)
-    # Lightning's advice on workers, frozen modules and mid-epoch resuming does not apply to our loaders.
-    for advice in (
-        "does not have many workers",
-        "LeafSpec",
-        "module\\(s\\) in eval mode",
-        "ended before the epoch ended",
-    ):
-        warnings.filterwarnings("ignore", f".*{advice}")
-    return TableCLI(expand(predict.join_formats(args) if args[0] == "predict" else args)).exit_status
+    silence_advice()
+    first, *others = expand(predict.join_formats(args) if args[0] == "predict" else args)
+    cli = TableCLI(first)
+    if args[0] in ("validate", "test"):
+        summaries = {first.subfolder: cli.score_writer.summary}
+        for other in others:
+            cli = TableCLI(other._replace(args=[*other.args, f"--out={cli.out}"]))
+            summaries[other.subfolder] = cli.score_writer.summary
+        if cli.trainer.is_global_zero:
+            log.info("Scores, predictions and pictures are in %s", cli.out)
+            if others:
+                print_side_by_side(f"Protocol: {cli.options.protocol}", summaries)
+            else:
+                print_scores(cli.score_writer.summary)
+    return cli.exit_status

@@ -22,9 +22,11 @@ def run(args: list[str]) -> int:
     if out.exists():
         raise InputError(f"{out}: it exists, and may hold other weights. Delete it, or choose another name.")
 
-    from tsrlab.weights import read_checkpoint, weights_file
+    from tsrlab.weights import BASELINE, read_checkpoint, weights_file
 
     stored = read_checkpoint(options.weights)
+    if stored.model == BASELINE:
+        raise InputError(f"{BASELINE} is a baseline to score, and is not exported. Give a tsrlab model.")
     if out.suffix == ".onnx":
         from tsrlab.experiments.onnx_file import onnx_file
 

@@ -20,7 +20,7 @@ from tsrlab.errors import InputError
 from tsrlab.formats.json import table_from_record
 from tsrlab.grid import table_from_objects
 from tsrlab.metrics.protocols import PROTOCOLS, ProtocolName, check_scorable
-from tsrlab.metrics.report import print_scores, write_scores
+from tsrlab.metrics.report import intervals, print_scores, write_scores
 from tsrlab.metrics.scores import TOTALS_SHAPE, TableScore, score_table, summarize, tally, zero_score
 from tsrlab.metrics.trees import markup_tree
 from tsrlab.sample import Objects
@@ -86,7 +86,8 @@ def run(args: list[str]) -> int:
         "without_truth": [id for id in preds.entries if id not in truth],
     }
     totals = sum((tally(result.score) for result in results.values()), np.zeros(TOTALS_SHAPE))
-    summary: dict[str, Any] = {"protocol": options.protocol} | summarize(totals)
+    scores = [(id, result.score) for id, result in results.items()]
+    summary: dict[str, Any] = {"protocol": options.protocol} | summarize(totals) | intervals(scores)
     for kind, names in named.items():
         summary |= {kind: len(names), f"{kind}_list": names}
         if names:
@@ -101,7 +102,7 @@ def run(args: list[str]) -> int:
                 "\n  ".join(shown + more),
             )
     if options.out:
-        write_scores(options.out, summary, ((id, result.score) for id, result in results.items()))
+        write_scores(options.out, summary, scores)
     print_scores(summary)
     return 0
 

@@ -9,7 +9,7 @@ import torch.distributed as dist
 from lightning import Callback, LightningModule, Trainer
 
 from tsrlab.formats.json import table_to_record
-from tsrlab.metrics.report import write_scores
+from tsrlab.metrics.report import intervals, write_scores
 from tsrlab.metrics.scores import TableScore
 
 Item = TypeVar("Item")
@@ -50,6 +50,7 @@ class ScoreWriter(Callback):
         scores = from_all_ranks(trainer, self.scores)
         self.summary = {"protocol": pl_module.table_scores.protocol} | self.about | pl_module.summary
         if trainer.is_global_zero:
+            self.summary |= intervals(scores)
             write_scores(self.folder, self.summary, scores)
             with (self.folder / "predictions.jsonl").open("wb") as merged:
                 for part in map(self._part, range(trainer.world_size)):

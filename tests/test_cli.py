@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -52,7 +53,7 @@ def test_test_scores_every_table_with_the_best_weights(trained, tmp_path, capsys
     assert all(
         word in printed for word in ("GriTS-Con", "TEDS-Struct", "Exact", "COCO AP", "Simple", "Complex")
     )
-    assert f"{summary['grits_top']:.4f}" in printed
+    assert all(f"{summary[name]:.4f}" in printed for name in ("grits_top", "grits_top_low", "grits_top_high"))
 
 
 def test_validate_repeats_the_score_that_chose_the_checkpoint(trained, tmp_path):
@@ -99,6 +100,7 @@ def test_a_flag_beside_a_checkpoint_wins(trained, tmp_path):
         ("test", ["--config", "conrtf"], "--model.backbone is resnet18"),
         ("test", ["--model.line_queries=[8,4]"], "differ in selection.line_projections"),
         ("test", ["--model.init", "imagenet"], "both name weights"),
+        ("test", ["--model.threshold=2"], "between 0 and 1"),
         ("fit", ["--model.freeze=backbone"], "--model.freeze"),
         ("fit", ["--data.batch_size=2"], "--data.batch_size"),
         ("fit", ["--trainer.accumulate_grad_batches=2"], "--data.max_device_batch"),
@@ -137,6 +139,15 @@ def test_fine_tuning_starts_from_the_weights_with_a_fresh_optimiser(trained, tin
         read_checkpoint(path).weights for path in (trained / "best.ckpt", tmp_path / "last.ckpt")
     )
     assert torch.equal(before["decoder.position.layers.0.weight"], after["decoder.position.layers.0.weight"])
+
+
+def test_fine_tuning_prints_the_score_before_and_after(trained, tiny_config, tmp_path, capsys):
+    flags = ["--model.lr=0.02", "--trainer.max_steps=2", "--trainer.val_check_interval=1", "--out", tmp_path]
+    assert run_cli("fit", "--config", tiny_config, "--weights", trained / "best.ckpt", *flags) == 0
+    first, tuned = (f"{max(logged(run, 'val/grits_con').values()):.4f}" for run in (trained, tmp_path))
+    printed = capsys.readouterr()
+    assert first != tuned and ("lowered the score" in printed.err) == (tuned < first)
+    assert re.search(rf"Before.*After.*GriTS-Con\W+{first}\W+{tuned}", printed.out, re.DOTALL)
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

@@ -132,7 +132,7 @@ def test_score_repeats_what_test_reported(protocol, trained, source, tmp_path):
     tested = json.loads((tmp_path / "scores.json").read_text())
     scored = score(tmp_path / "predictions.jsonl", source, "--protocol", protocol)
     shared_names = tested.keys() & scored.keys()
-    assert {"protocol", "grits_loc", "teds"} <= shared_names
+    assert {"protocol", "grits_loc", "teds", "teds_low", "exact_high"} <= shared_names
     assert {name: scored[name] for name in shared_names} == pytest.approx(
         {name: tested[name] for name in shared_names}
     )

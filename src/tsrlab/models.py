@@ -28,9 +28,16 @@ def _ncgm(settings: Settings) -> tuple[nn.Module, TablePipeline]:
     return CollaborativeGraph(design), Pipeline(design, tuple(settings["image_size"]))
 
 
+def _tatr(settings: Settings) -> tuple[nn.Module, TablePipeline]:
+    from tsrlab.tatr import Pipeline, pretrained_network
+
+    return pretrained_network(), Pipeline(settings["margin"])
+
+
 _BUILDERS: dict[str, Callable[[Settings], tuple[nn.Module, TablePipeline]]] = {
     "conrtf": _conrtf,
     "ncgm": _ncgm,
+    "tatr": _tatr,
 }
 
 

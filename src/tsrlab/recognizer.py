@@ -18,7 +18,7 @@ from tsrlab.hardware import has_fast_bfloat16
 from tsrlab.models import build
 from tsrlab.recognition import TablePipeline
 from tsrlab.table import Table
-from tsrlab.weights import read_checkpoint
+from tsrlab.weights import BASELINE, read_checkpoint
 from tsrlab.words import Box
 
 
@@ -33,7 +33,8 @@ class Recognizer:
         """Needs neither the run's config nor the network. `device` defaults to the GPU if there is one."""
         stored = read_checkpoint(checkpoint)
         network, pipeline = build(stored.model, stored.settings)
-        network.load_state_dict(stored.weights)
+        if stored.model != BASELINE:
+            network.load_state_dict(stored.weights)
         return cls(network, pipeline, device)
 
     def __call__(

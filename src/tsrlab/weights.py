@@ -3,6 +3,7 @@
 import json
 import pickle
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from tsrlab.errors import InputError
 KEY, VERSION = "tsrlab", 1
 SEEN = f"{KEY}.seen"
 SHIPPED = Path(__file__).parent / "trained"
+BASELINE, BASELINE_MARGIN = "tatr", 2  # Table Transformer, and the pixels around its published test crops
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,17 @@ class Stored:
 def read_checkpoint(origin: str | Path) -> Stored:
     """Read a checkpoint, a weights file, or shipped weights by their name.
 
-    A checkpoint gives its averaged weights, which are the ones that were validated.
+    A checkpoint gives its averaged weights, which are the ones that were validated. The baseline gives none:
+    its network is built with them.
     """
+    if origin == BASELINE:
+        return Stored(BASELINE, {"margin": BASELINE_MARGIN}, {}, {})
     shipped = {file.stem: file for file in sorted(SHIPPED.glob("*.safetensors"))}
     path = shipped.get(origin, Path(origin)) if isinstance(origin, str) else origin
     if not path.is_file():
         raise InputError(
             f"{origin}: no such checkpoint. Give the best.ckpt or last.ckpt of a `tsrlab fit` run, "
-            f"a file from `tsrlab export`, or the name of shipped weights: {', '.join(shipped)}."
+            f"a file from `tsrlab export`, {BASELINE}, or the name of shipped weights: {', '.join(shipped)}."
         )
     try:
         header, tensors = _checkpoint(path) if zipfile.is_zipfile(path) else _weights_file(path)
@@ -59,6 +64,17 @@ def read_checkpoint(origin: str | Path) -> Stored:
         )
     seen = {"seen": header["seen"]} if "seen" in header else {}
     return Stored(header["model"], header["settings"], header.get("run", {}), tensors, **seen)
+
+
+def short_names(origins: Sequence[str]) -> list[str]:
+    """Distinct names for columns and folders: `ncgm`, or `first-best` for runs/first/best.ckpt."""
+    names: list[str] = []
+    for path in map(Path, origins):
+        name = f"{path.absolute().parent.name}-{path.stem}" if path.suffix == ".ckpt" else path.stem
+        while name in names:
+            name += f"-{len(names) + 1}"
+        names.append(name)
+    return names
 
 
 def _checkpoint(path: Path) -> tuple[Any, dict[str, Tensor]]:
