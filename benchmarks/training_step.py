@@ -18,6 +18,7 @@ from pathlib import Path
 import torch
 
 from tsrlab.conrtf.pipeline import Inputs, Pipeline
+from tsrlab.conrtf.sizes import SizeName
 from tsrlab.data_modules import TableDataModule
 from tsrlab.hardware import has_fast_bfloat16, reuse_freed_memory
 from tsrlab.lightning_modules import ConRTF
@@ -28,13 +29,13 @@ WARMUP_STEPS = 2
 Step = Callable[[Inputs], None]
 
 
-def ours(bfloat16: bool) -> Step:
+def ours(bfloat16: bool, size: SizeName = "n", device: str = "cpu") -> Step:
     reuse_freed_memory()
-    model = ConRTF(size="n", init="random").train()
+    model = ConRTF(size=size, init="random").to(device).train()
     optimizer = torch.optim.AdamW(model.parameter_groups(), fused=True)
 
     def step(inputs: Inputs) -> None:
-        with torch.autocast("cpu", torch.bfloat16, bfloat16):
+        with torch.autocast(device, torch.bfloat16, bfloat16):
             loss = torch.stack(list(model.losses(inputs).values())).sum()
         loss.backward()
         model.configure_gradient_clipping(optimizer, 0.1)
@@ -45,10 +46,10 @@ def ours(bfloat16: bool) -> Step:
     return step
 
 
-def theirs(bfloat16: bool) -> Step:
+def theirs(bfloat16: bool, size: SizeName = "n", device: str = "cpu") -> Step:
     from transformers_dfine import transformers_dfine
 
-    model = transformers_dfine("n").train()
+    model = transformers_dfine(size).to(device).train()
     optimizer = torch.optim.AdamW(model.parameters(), 2.5e-4)
 
     def step(inputs: Inputs) -> None:
@@ -56,7 +57,7 @@ def theirs(bfloat16: bool) -> Step:
             {"boxes": boxes[:count], "class_labels": classes[:count]}
             for boxes, classes, count in zip(*inputs.targets, strict=True)
         ]
-        with torch.autocast("cpu", torch.bfloat16, bfloat16):
+        with torch.autocast(device, torch.bfloat16, bfloat16):
             loss = model(pixel_values=(inputs.pixels / 255).contiguous(), labels=labels).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
