@@ -15,7 +15,10 @@ def choose_folder(command: str, out: str | None, checkpoint: str | None, label: 
     if "LOCAL_RANK" in os.environ and _FOLDER_VARIABLE in os.environ:
         return Path(os.environ[_FOLDER_VARIABLE])  # Lightning started this rank from rank 0
     resumed = Path(checkpoint) if checkpoint and command == "fit" else None
-    if out or resumed:
+    sweep, agent_run = os.environ.get("WANDB_SWEEP_ID"), os.environ.get("WANDB_RUN_ID")
+    if command == "fit" and sweep and agent_run and not resumed:
+        folder = Path(out or f"runs/sweep-{sweep}", agent_run)  # every run of a sweep gets the same --out
+    elif out or resumed:
         folder = Path(out) if out else Path(checkpoint or "").parent
     elif max(int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "SLURM_NTASKS")) > 1:
         raise InputError("Ranks that torchrun or SLURM start cannot agree on a new folder. Give --out.")

@@ -3,13 +3,28 @@
 import gzip
 import json
 import os
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
+import yaml
 
 from helpers import run_process
 from tsrlab.conrtf.loss import TERM_WEIGHTS
+
+RANK_PROBE = """
+import torch
+from lightning import Callback
+
+class Probe(Callback):
+    def on_train_start(self, trainer, module):
+        top, left = module.criterion.edge_weights[2, [1, 0]]
+        said = f"{top / left:.0f} {torch.initial_seed()}"
+        (trainer.checkpoint_callback.folder / f"rank{trainer.global_rank}.txt").write_text(said)
+"""
 
 
 class StandIn(BaseHTTPRequestHandler):
@@ -42,7 +57,7 @@ class StandIn(BaseHTTPRequestHandler):
                     "inserted": True,
                 },
                 "createRunFiles": {"runID": "r", "uploadHeaders": [], "files": files},
-            }
+            } | self.sweep_fields(json.loads(body)["query"], variables, project)
         content = json.dumps(reply).encode()
         self.send_response(self.server.status)
         self.send_header("Content-Type", "application/json")
@@ -51,6 +66,26 @@ class StandIn(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     do_PUT = do_POST
+
+    def sweep_fields(self, query, variables, project):
+        """Each idle agent gets the next of `picks`, which index the uploaded sweep's values."""
+        server = self.server
+        if "upsertSweep" in query:
+            server.sweep = variables["config"]
+            server.has_sweep.set()
+            return {"upsertSweep": {"sweep": {"name": "s1", "project": project}}}
+        if "SweepWithRuns" in query:
+            return {"project": {"sweep": {"config": server.sweep, "runs": {"edges": []}}}}
+        if "createAgent" in query:
+            return {"createAgent": {"agent": {"id": "a"}}}
+        if "agentHeartbeat" not in query:
+            return {}
+        commands = []
+        if variables["runState"] == "{}":
+            sweep, pick = yaml.safe_load(server.sweep), server.picks.pop()
+            args = {name: {"value": spec["values"][pick]} for name, spec in sweep["parameters"].items()}
+            commands = [{"type": "run", "run_id": f"run{pick}", "program": sweep["program"], "args": args}]
+        return {"agentHeartbeat": {"commands": json.dumps(commands)}}
 
     def log_message(self, *args):
         pass
@@ -65,15 +100,19 @@ def server():
         server.shutdown()
 
 
-def fit(server, tmp_path, *args, logged_in):
+def environment(server, tmp_path, logged_in):
     env = {name: value for name, value in os.environ.items() if name != "WANDB_MODE"}
     env |= {"WANDB_BASE_URL": server.url, "NETRC": str(tmp_path / "netrc")}
     if logged_in:
         (tmp_path / "netrc").write_text(
             f"machine {server.url.removeprefix('http://')} login user password {'a' * 40}\n"
         )
+    return env
+
+
+def fit(server, tmp_path, *args, logged_in):
     flags = ["--trainer.logger=true", "--pictures=1", "--out", tmp_path / "run"]
-    return run_process("fit", *args, *flags, env=env, input="")
+    return run_process("fit", *args, *flags, env=environment(server, tmp_path, logged_in), input="")
 
 
 def test_without_a_login_the_run_is_offline(server, tiny_config, tmp_path):
@@ -113,3 +152,41 @@ def test_with_a_login_everything_goes_to_one_run(server, tiny_config, tmp_path):
     assert config["model"]["value"]["init_args"]["efl_ratio"] == 3
     assert (config["data"]["value"]["batch_size"], config["trainer"]["value"]["max_steps"]) == (4, 3)
     assert config["seed_everything"]["value"] == 0
+
+
+def test_make_sweep_runs_real_agents_side_by_side_and_the_values_reach_both_ranks(server, source, tmp_path):
+    server.picks, server.has_sweep = [1, 2], threading.Event()
+    (tmp_path / "probe.py").write_text(RANK_PROBE)
+    env = environment(server, tmp_path, True) | {"PYTHONPATH": str(tmp_path), "WANDB_DIR": str(tmp_path)}
+    small = (
+        "--model.init=random --model.image_size=[64,64] --model.efl_ratio=50 --data.batch_size=2 --pictures=0 "
+        f"--trainer.max_steps=1 --trainer.precision=32 --trainer.callbacks+=probe.Probe --out={tmp_path}/runs"
+    )
+    make = ["make", f"--old-file={sys.prefix}/.installed", f"VENV={sys.prefix}", "sweep", f"DATA={source}"]
+
+    def start(*args):
+        return subprocess.Popen([*make, "COUNT=1", *args], env=env, cwd=Path(__file__).parents[1])
+
+    agents = [start(f"ARGS={small} --trainer.devices=2")]
+    try:
+        assert server.has_sweep.wait(60)
+        agents.append(start(f"ARGS={small}", "ID=team/tsrlab/s1"))
+        assert [agent.wait(300) for agent in agents] == [0, 0]
+    finally:
+        for agent in agents:
+            agent.terminate()
+
+    seen = {
+        run.name: [path.read_text() for path in run.glob("rank*")] for run in (tmp_path / "runs").iterdir()
+    }
+    assert {name: set(said) for name, said in seen.items()} == {"run1": {"3 1"}, "run2": {"9 2"}}
+    assert sorted(map(len, seen.values())) == [1, 2]
+
+    queries = [
+        json.loads(body).get("variables") or {} for path, body in server.requests if path == "/graphql"
+    ]
+    assert {query["name"] for query in queries if query.get("sweep") == "s1" and "name" in query} == set(seen)
+    for run in seen:
+        streams = [json.loads(body) for path, body in server.requests if path.endswith(f"{run}/file_stream")]
+        summaries = [files for body in streams if (files := body.get("files", {}).get("wandb-summary.json"))]
+        assert yaml.safe_load(server.sweep)["metric"]["name"] in json.loads(summaries[-1]["content"][-1])

@@ -1,0 +1,1 @@
+"""The parts of `tsrlab compare`. None of them loads torch."""
