@@ -101,5 +101,5 @@ def _print(tables: list[Section], comparison: Comparison) -> None:
         Column("Group", overflow="fold"), *columns, caption=f"{len(comparison.ids):,} shared tables"
     )
     for row in scores.rows[1:]:
-        table.add_row(*row[:3], *changes.get(row[0], ()))
+        table.add_row(*row[:3], *(text.replace("−", "-") for text in changes.get(row[0], ())))
     Console(markup=False, emoji=False).print(table)

@@ -1,6 +1,7 @@
 """The `tsrlab` command. It imports a subcommand's code only to run it, so that `--help` is instant."""
 
 import argparse
+import io
 import logging
 import os
 import shlex
@@ -48,6 +49,8 @@ def main(args: list[str] | None = None) -> int:
         commands.add_parser(name, help=description)
     module, _ = COMMANDS[parser.parse_args(args[:1]).command]
 
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.encoding.lower().startswith("utf"):
+        sys.stdout.reconfigure(errors="replace")  # a sign that the locale lacks must not cost the results
     log = logging.getLogger("tsrlab")
     log.handlers = [logging.StreamHandler()]
     log.setLevel(logging.INFO)

@@ -94,7 +94,7 @@ def _sweep(path: Path, content: Any) -> Sweep:
             "its metric is missing or wrong. Write metric: {name: val/grits_con, goal: maximize}."
         )
     if cap is not None and not (isinstance(cap, int) and cap > 0):
-        raise InputError(f"run_cap is {cap}. Give a whole number of 1 or more.")
+        raise InputError(f"run_cap is {cap!r}. Give a whole number of 1 or more.")
     parameters = {}
     for name, spec in content["parameters"].items():
         try:

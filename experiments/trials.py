@@ -48,22 +48,35 @@ class Trial:
         with locked(self.folder / "trial.lock", wait=False) as lock:
             for stage in stages:
                 if not self.is_done(stage):
-                    if not run_tsrlab([stage, *self._arguments(stage)], lock):
+                    if not (self._fit(lock) if stage == "fit" else self._score(stage, lock)):
                         return False
                     (self.folder / f"{stage}.done").touch()
         return True
 
-    def _arguments(self, stage: str) -> list[str]:
+    def _fit(self, lock: int) -> bool:
         best, last = self.folder / "best.ckpt", self.folder / "last.ckpt"
-        config = f"--config={self.folder / 'config.yaml'}"  # a checkpoint restores no devices or loggers
-        if stage != "fit":
-            return [config, f"--ckpt_path={best}", f"--out={self.folder / stage}"]
-        if best.exists() and not last.exists():  # killed between the two saves of one step
-            last.hardlink_to(best)
         if last.exists():
-            return [config, f"--ckpt_path={last}"]
+            saved = last.stat().st_mtime_ns
+            if not run_tsrlab(["fit", *self._from(last)], lock):
+                return False
+            if last.stat().st_mtime_ns != saved:
+                return True
+            # No step was left, so the final validation was cut short. Only an earlier start repeats it.
+            last.replace(self.folder / "interrupted.ckpt")
+        if best.exists():
+            last.hardlink_to(best)  # `fit` resumes in place only from this name
+            return run_tsrlab(["fit", *self._from(last)], lock)
         swept = [f"--{name}={value}" for name, value in self.values.items()]  # as an agent spells them
-        return [*self.flags, *swept, f"--out={self.folder}"]
+        return run_tsrlab(["fit", *self.flags, *swept, f"--out={self.folder}"], lock)
+
+    def _score(self, stage: str, lock: int) -> bool:
+        return run_tsrlab(
+            [stage, *self._from(self.folder / "best.ckpt"), f"--out={self.folder / stage}"], lock
+        )
+
+    def _from(self, checkpoint: Path) -> list[str]:
+        """A checkpoint alone restores no devices or loggers."""
+        return [f"--config={self.folder / 'config.yaml'}", f"--ckpt_path={checkpoint}"]
 
     def last_logged(self, metric: str) -> float | None:
         """W&B ranks a sweep's runs by the last value too."""

@@ -114,6 +114,25 @@ def test_a_terminated_sweep_carries_on_and_can_grow(tiny_config, started, tmp_pa
     assert run_cli(*command) == 0 and started == []
 
 
+@pytest.mark.parametrize("interval", [1, 2])
+def test_a_trial_stopped_in_its_final_validation_still_gets_it(
+    interval, started, source, tmp_path, monkeypatch
+):
+    flags = [*SMALL, "--save_every=1", f"--trainer.val_check_interval={interval}", "--data.source", source]
+    command = ["sweep", "ncgm-seeds", "--count=1", *flags, "--model.modalities=[geometry]", "--out", tmp_path]
+
+    def stop(self, trainer, module):
+        if trainer.global_step == 2:
+            raise FloatingPointError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RunCheckpoints, "on_validation_start", stop)
+        assert run_cli(*command) == 1
+    assert run_cli(*command) == 0
+    assert max(logged(tmp_path / "001-seed_everything-0", "val/grits_con")) == 1
+    assert (tmp_path / "001-seed_everything-0/best.ckpt").exists()
+
+
 def test_failures_do_not_stop_the_rest_and_a_busy_trial_is_left_alone(started, tiny_config, tmp_path, capsys):
     sweep = write_sweep(tmp_path, {"data.train_tables": {"values": [91, 92, 93, 94]}}, tiny_config)
     assert run_cli("sweep", sweep, "--out", tmp_path / "out", "--model.queries=9") == 1

@@ -57,7 +57,7 @@ def read_run(folder: Path) -> Run:
     is_complex, scores = _read_tables(folder / "tables.csv")
     if summary.get("tables") != len(is_complex):
         raise InputError(
-            f"{folder}: scores.json counts {summary.get('tables')} tables, and tables.csv has "
+            f"{folder}: scores.json counts {summary.get('tables')!r} tables, and tables.csv has "
             f"{len(is_complex)}. {_REMEDY}"
         )
     command = {"test": "test", "val": "validate"}.get(str(summary.get("split")))
