@@ -1,8 +1,11 @@
 """The GPU check and its launcher, on a CPU that lacks what a bare GPU machine lacks."""
 
+import os
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 from helpers import logged, run_cli
 
@@ -27,8 +30,13 @@ def test_the_check_trains_resumes_and_compares_both_models(source):
     assert "rehearsal" in printed and "ConRTF over D-FINE" in printed and "All checks passed" in printed
 
 
-def test_the_launcher_trains_as_fit_does_and_fit_resumes_it(trained, tiny_config, source, tmp_path):
-    run_bare("bare_fit", tiny_config, "--source", source, "--out", tmp_path, "--set", "trainer.max_steps=2")
+def test_the_launcher_trains_as_fit_does_and_fit_resumes_it(
+    trained, tiny_config, source, tmp_path, monkeypatch
+):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    flags = [f"--source={source}", f"--out={tmp_path}", "--set", "trainer.max_steps=2", "model.lr=1e-3"]
+    with mock.patch.dict(os.environ), mock.patch("sys.argv", ["bare_fit.py", str(tiny_config), *flags]):
+        import_module("bare_fit").main()
     assert (
         run_cli(
             "fit", "--ckpt_path", tmp_path / "last.ckpt", "--trainer.max_steps=3", "--trainer.logger=false"
