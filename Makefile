@@ -80,7 +80,7 @@ ncgm-scitsr-ocr: ncgm-scitsr $(OCR_INSTALLED)
 	$(TSRLAB) compare "given boxes=$(OUT)/*/test" "OCR=$(OUT)/*/ocr" --metric adjacency_f1 --out "$(OUT)/report-ocr"
 
 test: $(DEV_INSTALLED)
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: $(DEV_INSTALLED)
 	$(VENV)/bin/ruff check .
@@ -89,7 +89,7 @@ lint: $(DEV_INSTALLED)
 	$(VENV)/bin/lint-imports --no-cache
 
 bench: $(DEV_INSTALLED)
-	$(VENV)/bin/python benchmarks/bench.py $(ARGS)
+	$(VENV)/bin/python benchmarks/bench.py --source "$(or $(DATA),$(error Give labelled tables with words as DATA=PATH))" $(ARGS)
 
 gpu-check:
 	$(or $(wildcard $(VENV)/bin/python),$(PYTHON)) benchmarks/gpu_check.py $(ARGS)

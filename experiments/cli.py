@@ -27,12 +27,12 @@ from tsrlab.experiments.trainer_setup import (
     validate_by_optimiser_steps,
 )
 from tsrlab.hardware import reuse_freed_memory
-from tsrlab.lightning_modules import NCGM, TATR, ConRTF  # noqa: F401  (lets `--model NAME` find them)
 from tsrlab.lightning_modules.base import TableModule
 from tsrlab.lightning_modules.checkpoints import RunCheckpoints
 from tsrlab.lightning_modules.fine_tuning import BeforeAndAfter
 from tsrlab.lightning_modules.pictures import Pictures
 from tsrlab.lightning_modules.predictor import Predictor
+from tsrlab.lightning_modules.tatr import TATR
 from tsrlab.lightning_modules.throughput import Throughput
 from tsrlab.lightning_modules.writers import ScoreWriter
 from tsrlab.metrics.protocols import ProtocolName
@@ -234,6 +234,8 @@ def run(args: list[str]) -> int:
         logging.getLogger(name).setLevel(logging.WARNING if args[0] == "predict" else logging.INFO)
     silence_advice()
     first, *others = expand(predict.join_formats(args) if args[0] == "predict" else args)
+    if not first.stored:  # weights name their class, and ConRTF is slow to import
+        from tsrlab.lightning_modules import NCGM, ConRTF  # noqa: F401  (lets `--model NAME` find them)
     cli = TableCLI(first)
     if args[0] in ("validate", "test"):
         summaries = {first.subfolder: cli.score_writer.summary}

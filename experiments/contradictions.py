@@ -8,7 +8,7 @@ from tsrlab.weights import Stored
 
 
 def refuse_contradictions(stored: Stored, model: TableModule, options: Any, resumes: bool) -> None:
-    before = stored.settings
+    before = {"optimizer": "adamw"} | stored.settings  # not every checkpoint names it
     fixed = model.fixed_settings + (model.start_settings if resumes else ())
     settings = {f"model.{name}": (model.hparams[name], before[name]) for name in fixed}
     if resumes and "data" in stored.run:

@@ -1,6 +1,7 @@
 """The `tsrlab` command. It imports a subcommand's code only to run it, so that `--help` is instant."""
 
 import argparse
+import gc
 import io
 import logging
 import os
@@ -8,6 +9,7 @@ import shlex
 import signal
 import sys
 from importlib import import_module
+from types import ModuleType
 
 from tsrlab.errors import InputError
 
@@ -41,6 +43,18 @@ def _fit_arguments(flags: list[str]) -> list[str]:
     return args
 
 
+def _load(module: str) -> ModuleType:
+    """Importing torch and Lightning makes millions of lasting objects, which the collector need never scan."""
+    if module not in sys.modules:
+        gc.disable()
+        try:
+            import_module(module)
+        finally:
+            gc.freeze()
+            gc.enable()
+    return sys.modules[module]
+
+
 def main(args: list[str] | None = None) -> int:
     args = sys.argv[1:] if args is None else args
     parser = argparse.ArgumentParser("tsrlab", description="Table structure recognition.")
@@ -57,7 +71,7 @@ def main(args: list[str] | None = None) -> int:
     log.propagate = False
     try:
         args = _fit_arguments(args[1:]) if args[0] == "fit" else args
-        return import_module(f"tsrlab.experiments.{module}").run(args)
+        return _load(f"tsrlab.experiments.{module}").run(args)
     except (InputError, FloatingPointError) as error:
         log.error("tsrlab: error: %s", error)
         return 1

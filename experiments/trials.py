@@ -55,16 +55,9 @@ class Trial:
 
     def _fit(self, lock: int) -> bool:
         best, last = self.folder / "best.ckpt", self.folder / "last.ckpt"
-        if last.exists():
-            saved = last.stat().st_mtime_ns
-            if not run_tsrlab(["fit", *self._from(last)], lock):
-                return False
-            if last.stat().st_mtime_ns != saved:
-                return True
-            # No step was left, so the final validation was cut short. Only an earlier start repeats it.
-            last.replace(self.folder / "interrupted.ckpt")
-        if best.exists():
+        if best.exists() and not last.exists():  # killed between the two saves
             last.hardlink_to(best)  # `fit` resumes in place only from this name
+        if last.exists():
             return run_tsrlab(["fit", *self._from(last)], lock)
         swept = [f"--{name}={value}" for name, value in self.values.items()]  # as an agent spells them
         return run_tsrlab(["fit", *self.flags, *swept, f"--out={self.folder}"], lock)

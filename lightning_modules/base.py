@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 from lightning import LightningModule
-from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 from torchmetrics import Metric
 
@@ -16,6 +15,7 @@ from tsrlab.data_modules.tables import Batch
 from tsrlab.errors import InputError
 from tsrlab.grid import table_from_objects
 from tsrlab.lightning_modules.schedule import rate_factor, update_average
+from tsrlab.lightning_modules.soap import Soap
 from tsrlab.metrics.modules import BoxAP, TableScores
 from tsrlab.metrics.protocols import MAX_SCORED_SLOTS, PROTOCOLS, ProtocolName
 from tsrlab.metrics.scores import TableScore, score_table, zero_score
@@ -39,7 +39,7 @@ class NonFiniteLossError(FloatingPointError):
 class TableModule(LightningModule):
     """Trains `network`, and evaluates `average`, its moving average.
 
-    Subclasses take the settings `lr`, `weight_decay`, `warmup_steps`, `cooldown` and `ema_decay`.
+    Subclasses take the settings `optimizer`, `lr`, `weight_decay`, `warmup_steps`, `cooldown` and `ema_decay`.
     """
 
     name: ClassVar[str]
@@ -72,7 +72,7 @@ class TableModule(LightningModule):
         raise NotImplementedError
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        """AdamW's groups, with their full rates. Always the same groups, whatever the rates."""
+        """The optimiser's groups, with their full rates. Always the same groups, whatever the rates."""
         raise NotImplementedError
 
     def score_outputs(self, batch: Batch, recognitions: list[Recognition]) -> None:
@@ -103,6 +103,8 @@ class TableModule(LightningModule):
             and self.trainer.world_size > 1
             and self.trainer.strategy.root_device.type == "cuda"
         ):
+            from timm.layers import convert_sync_batchnorm  # slow to import
+
             # timm's conversion keeps the activations that its norm layers may hold; torch's drops them.
             self.network = convert_sync_batchnorm(self.network)
 
@@ -114,6 +116,8 @@ class TableModule(LightningModule):
         self.train()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
+        if self.hparams["optimizer"] == "soap":
+            return Soap(self.parameter_groups())
         # Fused AdamW unscales float16 gradients itself, which would come after their clipping.
         return torch.optim.AdamW(self.parameter_groups(), fused=self.trainer.precision != "16-mixed")
 

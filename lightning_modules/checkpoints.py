@@ -33,7 +33,8 @@ class RunCheckpoints(Checkpoint):
         trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        if trainer.global_step >= self.saved_step + self.every_steps:
+        # A run that resumed from its last step would end without a validation.
+        if trainer.global_step >= self.saved_step + self.every_steps and not trainer.should_stop:
             self._save(trainer, "last.ckpt")
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

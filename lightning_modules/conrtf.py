@@ -17,6 +17,7 @@ from tsrlab.conrtf.sizes import SIZES, SizeName
 from tsrlab.data_modules.tables import Batch
 from tsrlab.errors import InputError
 from tsrlab.lightning_modules.base import TableModule
+from tsrlab.lightning_modules.soap import OptimizerName
 from tsrlab.metrics.modules import EdgeErrors
 from tsrlab.recognition import Recognition
 from tsrlab.sample import Label
@@ -40,7 +41,8 @@ class ConRTF(TableModule):
         efl_ratio: A defining edge's weight over an extent edge's. 1 is plain D-FINE; "aspect" derives it
             from the training boxes. The paper's value is unknown to us, and the default is ours.
         threshold: The score from which a box is used.
-        lr: AdamW's full rate.
+        optimizer: SOAP costs more per step, and needs far fewer steps.
+        lr: The optimiser's full rate.
         backbone_lr: The backbone's rate, as a part of lr.
         weight_decay: On weight matrices and kernels only.
         warmup_steps: At most a tenth of the run.
@@ -50,7 +52,7 @@ class ConRTF(TableModule):
 
     name = "conrtf"
     fixed_settings = ("size", "backbone")
-    start_settings = ("init", "freeze")
+    start_settings = ("init", "freeze", "optimizer")
     network: DFine
     pipeline: Pipeline
 
@@ -66,6 +68,7 @@ class ConRTF(TableModule):
         denoising: int = 100,
         efl_ratio: float | Literal["aspect"] = 3.0,
         threshold: float = 0.5,
+        optimizer: OptimizerName = "adamw",
         lr: float = 2.5e-4,
         backbone_lr: float = 0.1,
         weight_decay: float = 1e-4,

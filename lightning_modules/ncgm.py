@@ -13,11 +13,12 @@ from torch import Tensor
 from tsrlab.data_modules.tables import Batch
 from tsrlab.errors import InputError
 from tsrlab.lightning_modules.base import TableModule
+from tsrlab.lightning_modules.soap import OptimizerName
 from tsrlab.metrics.pairwise import PairF1
 from tsrlab.ncgm.batching import groups, pad
-from tsrlab.ncgm.graph import node_words
 from tsrlab.ncgm.loss import Criterion
 from tsrlab.ncgm.network import CollaborativeGraph
+from tsrlab.ncgm.nodes import node_words
 from tsrlab.ncgm.pipeline import Inputs, Pipeline
 from tsrlab.ncgm.relations import Role, true_links
 from tsrlab.ncgm.settings import Appearance, Context, Design, Fusion, Modality
@@ -47,9 +48,10 @@ class NCGM(TableModule):
         init: The ResNet's first weights.
         image_size: The height and width that the ResNet sees.
         relative_geometry: Give attention and the pair heads the offsets between boxes, in text heights.
-        layout: Give each word the gaps to its neighbours and the extent of its phrase.
+        layout: Give each node its neighbours, the gaps to them, and signs that its line wraps.
         separators: Give the pair heads a learned count of the row and column starts between two words.
-        feedback: Let each block start from the CCS output of the one before.
+        phrases: Make one node of words that only a space parts.
+        likeness: Tell attention and the pair heads whether two nodes have the same tokens, or of the same kinds.
         pair_samples: Linked partners drawn per word and relation in training, besides as many unlinked ones.
         hard_pairs: Favour the partners whose relation the boxes do not give away.
         class_weight: Of the classification loss.
@@ -57,9 +59,10 @@ class NCGM(TableModule):
         margin: The mean squared distance past which unlinked words are left alone.
         role_weight: Of the loss that tells header, projected row header, body and outside.
         vary_tables: In training, drop rows, columns and captions, and disturb boxes and words.
-        train_words: In training, longer tables lose rows until about this many words are left. A tenth keep
+        train_words: In training, longer tables lose rows until about this many nodes are left. A tenth keep
             three times as many.
-        lr: AdamW's full rate.
+        optimizer: SOAP costs more per step, and needs far fewer steps.
+        lr: The optimiser's full rate.
         weight_decay: On weight matrices and kernels only.
         warmup_steps: At most a tenth of the run.
         cooldown: The last part of the run, over which the rate falls to zero.
@@ -68,7 +71,7 @@ class NCGM(TableModule):
 
     name = "ncgm"
     fixed_settings = (*(field.name for field in fields(Design)), "vectors")
-    start_settings = ("init",)
+    start_settings = ("init", "optimizer")
     network: CollaborativeGraph
     pipeline: Pipeline
 
@@ -90,7 +93,8 @@ class NCGM(TableModule):
         relative_geometry: bool = False,
         layout: bool = False,
         separators: bool = False,
-        feedback: bool = False,
+        phrases: bool = False,
+        likeness: bool = False,
         pair_samples: int = 10,
         hard_pairs: bool = False,
         class_weight: float = 1.0,
@@ -99,6 +103,7 @@ class NCGM(TableModule):
         role_weight: float = 1.0,
         vary_tables: bool = False,
         train_words: int = 1500,
+        optimizer: OptimizerName = "adamw",
         lr: float = 1e-3,
         weight_decay: float = 0.01,
         warmup_steps: int = 200,
@@ -151,6 +156,7 @@ class NCGM(TableModule):
                 "params": [weight for weight in self.network.parameters() if (weight.ndim > 1) == decays],
                 "lr": self.hparams["lr"],
                 "weight_decay": self.hparams["weight_decay"] * decays,
+                "stacks": True,
             }
             for decays in (True, False)
         ]

@@ -8,8 +8,8 @@ from tsrlab.data_modules.generated import GeneratedTables
 from tsrlab.grid import table_from_objects
 from tsrlab.metrics import grits_con
 from tsrlab.ncgm.decoder import confidence, decode
-from tsrlab.ncgm.graph import node_words
-from tsrlab.ncgm.relations import Relations, Role, true_links, true_places
+from tsrlab.ncgm.nodes import node_words
+from tsrlab.ncgm.relations import Relations, Role, true_links, true_places, with_stacked_headers
 
 
 def relations_of(places, flipped=0.0, random=None):
@@ -17,7 +17,8 @@ def relations_of(places, flipped=0.0, random=None):
     if flipped:
         flips = np.triu(random.random(links.shape) < flipped, 1)
         links ^= flips | flips.transpose(0, 2, 1)
-    return Relations(np.where(links, 4, -4).astype("f4"), 6 * np.eye(4, dtype="f4")[places[:, 4]])
+    roles = 6 * np.eye(len(Role), dtype="f4")[with_stacked_headers(places)[:, 4]]
+    return Relations(np.where(links, 4, -4).astype("f4"), roles)
 
 
 def decoded(relations, nodes, words=None):
@@ -58,6 +59,35 @@ def test_spans_blanks_headers_and_captions_come_back():
     assert [word.text for word in table.unassigned] == ["Caption"]
 
 
+def spans(table):
+    return {cell.text: (cell.row, cell.row_span) for cell in table.cells if cell.row_span > 1}
+
+
+def test_cells_take_the_blanks_beside_them_unless_the_network_is_sure_that_they_do_not():
+    words, places = laid_out(
+        ("Dose", 0, 0, 1, 2, Role.HEADER),
+        ("Group", 1, 1, 0, 0, Role.HEADER),
+        ("low", 1, 1, 1, 1, Role.HEADER),
+        ("high", 1, 1, 2, 2, Role.HEADER),
+        ("men", 2, 2, 0, 0, Role.BODY),
+        ("1", 2, 2, 1, 1, Role.BODY),
+        ("2", 2, 2, 2, 2, Role.BODY),
+        ("3", 3, 3, 1, 1, Role.BODY),
+    )
+    sure = relations_of(places)
+    assert not spans(decoded(sure, words))
+    assert spans(decoded(sure._replace(pairs=sure.pairs / 2), words)) == {"Group": (0, 2), "men": (2, 2)}
+
+
+def test_header_rows_that_every_cell_spans_come_back():
+    words, places = laid_out(
+        *((text, 0, 1, column, column, Role.HEADER) for column, text in enumerate("ab")),
+        *((text, 2, 2, column, column, Role.BODY) for column, text in enumerate("cd")),
+    )
+    table = decoded(relations_of(places), words)
+    assert table.header_rows == 2 and spans(table) == {"a": (0, 2), "b": (0, 2)}
+
+
 @pytest.mark.parametrize("columns", [2, 4])
 def test_no_single_wrong_pair_fuses_two_rows(columns):
     words, places = laid_out(*((f"{r}{c}", r, r, c, c, Role.BODY) for r in range(4) for c in range(columns)))
@@ -84,7 +114,7 @@ def test_any_relations_give_a_valid_table_that_holds_each_word_once():
         boxes = np.hstack([corners, corners + random.integers(0, 3, (count, 2)) * 10])
         words = [Word(str(number), tuple(box)) for number, box in enumerate(boxes.tolist())]
         pairs = random.normal(0, 3, (3, count, count)).astype("f4")
-        roles = random.normal(0, 2, (count, 4)).astype("f4")
+        roles = random.normal(0, 2, (count, len(Role))).astype("f4")
         table = decoded(Relations(pairs + pairs.transpose(0, 2, 1), roles), words)
         assert sorted([*table.unassigned, *(word for cell in table.cells for word in cell.words)]) == sorted(
             words

@@ -14,7 +14,9 @@ from tsrlab.metrics.pairwise import PairF1
 from tsrlab.ncgm import pairs
 from tsrlab.ncgm.batching import pad
 from tsrlab.ncgm.blocks import EgoContext, norm
+from tsrlab.ncgm.layout import describe_layout
 from tsrlab.ncgm.loss import sample_partners
+from tsrlab.ncgm.nodes import phrases
 from tsrlab.ncgm.relations import Role, true_links
 from tsrlab.ncgm.rulings import find_rulings
 from tsrlab.ncgm.tokens import SLOTS, slot_keys
@@ -53,7 +55,7 @@ def outputs(model, samples):
     return logits[0, :, :count, :count], roles[0, :count]
 
 
-@pytest.mark.parametrize("settings", [{}, OURS], ids=["paper", "ours"])
+@pytest.mark.parametrize("settings", [{}, OURS, OURS | {"phrases": False}], ids=["paper", "ours", "words"])
 def test_outputs_depend_on_neither_padding_nor_batch_mates_nor_word_order(
     settings, samples, vectors, monkeypatch
 ):
@@ -63,13 +65,22 @@ def test_outputs_depend_on_neither_padding_nor_batch_mates_nor_word_order(
     assert len(samples[20].words) > len(sample.words) + 16
     torch.testing.assert_close(outputs(model, [sample, samples[20]]), alone, atol=2e-5, rtol=0)
 
-    sample = replace(sample, words=tuple(word for word in sample.words if word.text.strip(".")))
-    order = np.random.default_rng(0).permutation(len(sample.words))
+    random = np.random.default_rng(0)
+    shuffled = replace(
+        sample, words=tuple(sample.words[index] for index in random.permutation(len(sample.words)))
+    )
+    sample, shuffled = (
+        replace(one, words=tuple(word for word in one.words if word.text.strip(".")))
+        for one in (sample, shuffled)
+    )
+    before, after = (graph.first_words for graph in model.pipeline.inputs([sample, shuffled]).graphs)
+    order = list(map(before.index, after))
     logits, roles = outputs(model, [sample])
     monkeypatch.setattr("tsrlab.ncgm.batching.SIZE_STEP", 1)
     monkeypatch.setitem(pairs.CHUNK_PAIRS, "cpu", 100)
-    shuffled = outputs(model, [replace(sample, words=tuple(sample.words[index] for index in order))])
-    torch.testing.assert_close(shuffled, (logits[:, order][:, :, order], roles[order]), atol=2e-5, rtol=0)
+    torch.testing.assert_close(
+        outputs(model, [shuffled]), (logits[:, order][:, :, order], roles[order]), atol=2e-5, rtol=0
+    )
 
 
 def test_edge_compression_equals_the_maximum_over_explicit_edges():
@@ -153,7 +164,7 @@ ABLATIONS = [
         for fusion, context in (("early", "ece"), ("late", "attention"))
     ),
     OURS,
-    *(OURS | {name: False} for name in ("relative_geometry", "layout", "separators")),
+    *(OURS | {name: False} for name in ("relative_geometry", "layout", "separators", "likeness")),
     OURS | {"modalities": ["geometry", "content"]},
 ]
 
@@ -171,9 +182,11 @@ def test_every_weight_of_every_ablation_learns(settings, samples, vectors):
     assert not idle
 
 
-def test_geometry_cannot_slip_into_an_ablation_without_it():
+def test_a_modality_cannot_slip_into_an_ablation_without_it():
     with pytest.raises(InputError, match="Turn them off"):
         NCGM(**OURS | {"modalities": ["content"]})
+    with pytest.raises(InputError, match="likeness is content"):
+        NCGM(**OURS | {"modalities": ["geometry"]})
 
 
 def test_numbers_and_unseen_words_get_the_vectors_of_their_like(vectors):
@@ -213,12 +226,42 @@ def test_rules_between_words_are_found_at_any_resolution(scale):
     )
     for box in boxes:
         draw.text(box[:2].tolist(), "Total 11", "black")
-    across, upright, underlined = (
+    across, upright, underlined, overlined = (
         find_rulings(image.resize((300 * scale, 100 * scale)), boxes * scale, 12 * scale).pairs > 0
     )
     assert [across[0, 1], across[0, 2], across[1, 2], across[3, 4]] == [True, True, False, False]
     assert [upright[0, 3], upright[4, 1], upright[0, 1]] == [True, True, False]
     assert underlined[0].tolist() == [True, True, True, False, False]
+    assert overlined[1].tolist() == underlined[0].tolist() and not overlined[4].any()
+
+
+def test_dense_text_is_no_rule():
+    noise = np.where(np.indices((100, 300)).sum(0) % 2, 0, 255).astype("u1")
+    boxes = np.array([(20, 10, 60, 22), (200, 60, 240, 72)], "f4")
+    assert not find_rulings(Image.fromarray(noise), boxes, 12).pairs.any()
+
+
+def test_phrases_end_at_gaps_and_where_a_column_starts():
+    def texts(*lines):
+        words = [
+            Word(text, (left, 12 * row, right, 12 * row + 10))
+            for row, line in enumerate(lines)
+            for text, left, right in line
+        ]
+        return sorted(" ".join(word.text for word in phrase) for phrase in phrases(words[::-1]))
+
+    crowded = [("net", 0, 20), ("sales", 23, 57), ("12", 60, 70)]
+    assert texts(crowded) == ["net sales 12"]
+    assert texts(crowded, [("tax", 0, 20), ("3", 60, 66)]) == ["12", "3", "net sales", "tax"]
+    spreadsheet = [[(f"a{row}", 5 * row, 30), (f"b{row}", 32, 50)] for row in range(3)]
+    assert texts(*spreadsheet) == ["a0", "a1", "a2", "b0", "b1", "b2"]
+
+
+def test_a_title_has_all_the_cells_under_it_as_neighbours():
+    boxes = np.array([(1, 0, 9, 1), (0, 2, 3, 3), (7, 2, 10, 3), (0, 4, 3, 5)], "f4")
+    left, right, above, below = (np.argwhere(side).tolist() for side in describe_layout(boxes, np.ones(4))[2])
+    assert (left, right) == ([[2, 1]], [[1, 2]])
+    assert (above, below) == ([[1, 0], [2, 0], [3, 1]], [[0, 1], [0, 2], [1, 3]])
 
 
 def test_variation_keeps_rows_and_columns_in_their_order(samples, vectors):

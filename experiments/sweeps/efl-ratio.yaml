@@ -7,6 +7,6 @@ metric: {name: val/grits_con, goal: maximize}
 method: grid
 parameters:
   model.efl_ratio:
-    values: [1, 3, 9, aspect]
+    values: [1, 3, aspect]
   seed_everything:
     values: [0, 1, 2]

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from tsrlab.ncgm.graph import Graph, text_height
 from tsrlab.ncgm.layout import describe_layout
+from tsrlab.ncgm.relations import with_stacked_headers
 
 # In pairs of nodes: the padding that costs as much as a pass of its own, and the most that a pass holds.
 PASS_COST = {"cpu": 12_000, "cuda": 2_000_000}
 MAX_PAIRS = 4_000_000
-SIZE_STEP = 16
+SIZE_STEP = 8
 
 
 class Graphs(NamedTuple):
@@ -21,7 +22,7 @@ class Graphs(NamedTuple):
 
     real: [B, N], false on padding. keys: [B, N, SLOTS, 3]. places: [B, N, 5], outside the table on padding.
     boxes: [B, N, 4] in text heights. frame: [B, 2], the image's size in the same unit.
-    phrases: [B, N, 2] and layout: [B, N, F], from `describe_layout`.
+    runs: [B, N, 2], layout: [B, N, F] and neighbours: [B, 4, N, N], from `describe_layout`.
     pixels: [B, H, W, 3] and regions: [B, N, 4] in them.
     ruled_nodes: [B, N, F] and ruled_pairs: [B, F, N, N], from `find_rulings`.
     """
@@ -30,8 +31,9 @@ class Graphs(NamedTuple):
     keys: Tensor
     boxes: Tensor
     frame: Tensor
-    phrases: Tensor | None = None
+    runs: Tensor | None = None
     layout: Tensor | None = None
+    neighbours: Tensor | None = None
     pixels: Tensor | None = None
     regions: Tensor | None = None
     ruled_nodes: Tensor | None = None
@@ -56,7 +58,7 @@ def groups(graphs: Sequence[Graph], device: torch.device) -> Iterator[list[int]]
 
 def node_axes(field: str) -> tuple[int, ...]:
     """The axes of one table's field that run over its nodes."""
-    return {"frame": (), "pixels": (), "ruled_pairs": (1, 2)}.get(field, (0,))
+    return {"frame": (), "pixels": (), "neighbours": (1, 2), "ruled_pairs": (1, 2)}.get(field, (0,))
 
 
 def padded_size(graph: Graph) -> int:
@@ -86,10 +88,11 @@ def _fields(graph: Graph, with_layout: bool) -> dict[str, Any]:
         "frame": np.array(graph.size, np.float32) / unit,
         "pixels": graph.pixels,
         "regions": graph.regions,
-        "places": graph.places,
+        "places": None if graph.places is None else with_stacked_headers(graph.places),
     }
     if with_layout:
-        fields["phrases"], fields["layout"] = describe_layout(graph.boxes / unit)
+        described = describe_layout(graph.boxes / unit, graph.openings)
+        fields["runs"], fields["layout"], fields["neighbours"] = described
     if graph.rulings:
         fields["ruled_nodes"], fields["ruled_pairs"] = graph.rulings
     return {name: value for name, value in fields.items() if value is not None}

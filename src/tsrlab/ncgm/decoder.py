@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsrlab.grid import Span
+from tsrlab.ncgm.conventions import with_cells_grown, with_row_doubled
 from tsrlab.ncgm.lines import Ranges, find_lines
 from tsrlab.ncgm.relations import Relations, Role, true_links
 from tsrlab.outlines import Grid
@@ -35,15 +36,25 @@ def decode(relations: Relations, boxes: Boxes) -> Objects:
     columns = _lines(same_column, boxes[:, ::2], weights, COLUMN_SPAN_COST)
     ys, xs = _edges(rows, boxes[:, 1::2]), _edges(columns, boxes[:, ::2])
     row_count, column_count = len(ys) - 1, len(xs) - 1
-    header_rows = _best_prefix(np.bincount(rows.first, weights * _log_odds(roles, Role.HEADER), row_count))
+    in_header = _log_odds(roles, Role.HEADER, Role.STACKED_HEADER)
+    header_rows = _best_prefix(np.bincount(rows.first, weights * in_header, row_count))
     projected = np.bincount(rows.first, weights * _log_odds(roles, Role.PROJECTED_ROW_HEADER), row_count) > 0
 
     sections = [row for row in np.flatnonzero(projected).tolist() if row >= header_rows]
-    homes = [edges[1:-1].searchsorted(boxes[:, axis::2].mean(1)) for edges, axis in ((ys, 1), (xs, 0))]
-    voted = _spans(rows, columns, np.column_stack(homes), weights)
+    homes = np.column_stack(
+        [edges[1:-1].searchsorted(boxes[:, axis::2].mean(1)) for edges, axis in ((ys, 1), (xs, 0))]
+    )
+    voted = _spans(rows, columns, homes, weights)
     spans = [((row, row + 1, 0, column_count), Label.PROJECTED_ROW_HEADER) for row in sections]
     spans += [(span, Label.SPANNING_CELL) for span in voted if span[0] not in sections]
-    return Grid(xs.tolist(), ys.tolist(), header_rows, spans).objects()
+    grid = with_cells_grown(
+        Grid(xs.tolist(), ys.tolist(), header_rows, spans), homes, relations.pairs[:2, inside][:, :, inside]
+    )
+    stacked = weights * _log_odds(roles, Role.STACKED_HEADER)
+    for row in reversed(range(header_rows)):
+        if stacked[(rows.first <= row) & (row <= rows.last)].sum() > 0:
+            grid = with_row_doubled(grid, row)
+    return grid.objects()
 
 
 def confidence(relations: Relations, places: NDArray[np.int64]) -> float:
@@ -56,8 +67,11 @@ def confidence(relations: Relations, places: NDArray[np.int64]) -> float:
     return float(np.exp(-np.logaddexp(0, -weakest.min())))
 
 
-def _log_odds(roles: NDArray[np.float32], role: Role) -> NDArray[np.float32]:
-    return (roles[:, role] - np.logaddexp.reduce(np.delete(roles, role, 1), 1)).clip(-SURE, SURE)
+def _log_odds(roles: NDArray[np.float32], *wanted: Role) -> NDArray[np.float32]:
+    inside, outside = (
+        np.logaddexp.reduce(part, 1) for part in (roles[:, wanted], np.delete(roles, wanted, 1))
+    )
+    return (inside - outside).clip(-SURE, SURE)
 
 
 def _best_prefix(gains: NDArray[np.number]) -> int:

@@ -1,17 +1,19 @@
-"""A table as NCGM sees it: one node per word."""
+"""A table as NCGM sees it: one node per word or phrase."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tsrlab.ncgm.rulings import Rulings
-from tsrlab.words import Word, dot_leaders
+from tsrlab.words import Word
 
 
 class Graph(NamedTuple):
     """boxes: [N, 4] in pixels. keys: [N, SLOTS, 3], of the tokens. size: the image's width and height.
+    openings: [N], the part of each box's width that its first word takes.
 
     The image is there as `pixels` [H, W, 3] with the `regions` [N, 4] of the words in them, as `rulings`, or
     not at all. places: [N, 5], from `true_places`, if the table has labels.
@@ -20,6 +22,8 @@ class Graph(NamedTuple):
     boxes: NDArray[np.float32]
     keys: NDArray[np.int64]
     size: tuple[float, float]
+    first_words: Sequence[Word]
+    openings: NDArray[np.float32]
     pixels: NDArray[np.uint8] | None = None
     regions: NDArray[np.float32] | None = None
     rulings: Rulings | None = None
@@ -30,17 +34,12 @@ class Graph(NamedTuple):
         return self._replace(
             boxes=self.boxes[nodes],
             keys=self.keys[nodes],
+            first_words=list(compress(self.first_words, nodes)),
+            openings=self.openings[nodes],
             regions=None if self.regions is None else self.regions[nodes],
             rulings=rulings and Rulings(rulings.nodes[nodes], rulings.pairs[:, nodes][:, :, nodes]),
             places=None if self.places is None else self.places[nodes],
         )
-
-
-def node_words(words: Sequence[Word]) -> list[Word]:
-    """Dot leaders and blanks are no cell's text, and would be half of the nodes in financial tables."""
-    return [
-        word for word, leads in zip(words, dot_leaders(words), strict=True) if not leads and word.text.strip()
-    ]
 
 
 def text_height(boxes: NDArray[np.float32]) -> float:

@@ -1,5 +1,6 @@
 """The NCGM network: embeddings, collaborative blocks and heads."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -27,7 +28,7 @@ MASKED = -1e4
 class Encoded(NamedTuple):
     """nodes: [B, N, streams * width]. coordinates: [B, N, SEPARATORS].
 
-    features: [B, N, N, F], kept in training only.
+    features: [B, F, N, N], unless they were built in chunks.
     """
 
     nodes: Tensor
@@ -49,7 +50,7 @@ class CollaborativeGraph(nn.Module):
         self.cross = nn.ModuleList(CrossContext(streams, width, heads) for _ in blocks if crosses)
 
         features = pair_feature_count(design)
-        self.attention_bias = AttentionBias(features, heads) if features else None
+        self.attention_bias = AttentionBias(features, design.blocks * heads) if features else None
         self.separators = Separators(streams * width) if design.separators else None
         features += SEPARATORS * design.separators
         self.pair_heads = nn.ModuleList(
@@ -64,27 +65,32 @@ class CollaborativeGraph(nn.Module):
     def encode(self, graphs: Graphs) -> Encoded:
         embedded = [norm(embed(graphs).float()) for embed in self.embeddings.values()]
         contexts = torch.stack([self.early(torch.cat(embedded, -1)).float()] if self.early else embedded)
-        bias, features = self._bias(graphs)
+        biases, features = self._biases(graphs)
         fused = contexts
-        for index, ego in enumerate(self.ego):
-            contexts = ego(fused if self.design.feedback else contexts, graphs.real, bias)
-            if self.cross:
-                fused = self.cross[index](contexts if self.design.feedback else fused, contexts, bias)
-            else:
-                fused = contexts
+        for index, (ego, bias) in enumerate(zip(self.ego, biases, strict=True)):
+            contexts = ego(contexts, graphs.real, bias)
+            fused = self.cross[index](fused, contexts, bias) if self.cross else contexts
         nodes = fused.permute(1, 2, 0, 3).flatten(2)
         return Encoded(nodes, self.separators(nodes, graphs) if self.separators else None, features)
 
-    def _bias(self, graphs: Graphs) -> tuple[Tensor, Tensor | None]:
-        padding = (~graphs.real)[:, None, None] * MASKED
+    def _biases(self, graphs: Graphs) -> tuple[Iterable[Tensor], Tensor | None]:
+        """[B, heads or 1, N or 1, N] for each block, and the pairs' features if they were built whole."""
+        padding, heads = (~graphs.real)[:, None, None] * MASKED, self.design.heads
         if not self.attention_bias:
-            return padding, None
-        between = PairFeatures(graphs, self.design.relative_geometry)
-        if torch.is_grad_enabled():
-            features = between(slice(None))
-            return self.attention_bias(features).add_(padding), features.permute(0, 2, 3, 1).contiguous()
-        parts = [self.attention_bias(between(rows)).add_(padding) for rows in row_chunks(graphs.real)]
-        return torch.cat(parts, 2), None
+            return [padding] * self.design.blocks, None
+        between = PairFeatures(graphs, self.design)
+        chunks = list(row_chunks(graphs.real))
+        if len(chunks) == 1:
+            features = between(chunks[0])
+            return self.attention_bias(features).add_(padding).split(heads, 1), features
+        biases = None
+        for rows in chunks:  # into one tensor, since joining the parts would double the peak memory
+            part = self.attention_bias(between(rows)).add_(padding)
+            if biases is None:
+                biases = part.new_empty(*part.shape[:2], part.shape[3], part.shape[3])
+            biases[:, :, rows] = part
+        assert biases is not None
+        return biases.split(heads, 1), None
 
     def sampled_logits(self, encoded: Encoded, partners: Tensor) -> Tensor:
         """partners: [3, B, N, S], other nodes for each relation and node -> the pairs' logits, alike in shape."""
@@ -92,11 +98,8 @@ class CollaborativeGraph(nn.Module):
         for head, chosen in zip(self.pair_heads, partners, strict=True):
             parts = []
             if encoded.features is not None:
-                parts.append(
-                    gather(encoded.features.flatten(0, 1), chosen.flatten(0, 1)).unflatten(
-                        0, chosen.shape[:2]
-                    )
-                )
+                places = chosen[:, None].expand(-1, encoded.features.shape[1], -1, -1)
+                parts.append(encoded.features.gather(3, places).permute(0, 2, 3, 1))
             if encoded.coordinates is not None:
                 parts.append(
                     _separation(encoded.coordinates[:, :, None], gather(encoded.coordinates, chosen))
@@ -108,13 +111,15 @@ class CollaborativeGraph(nn.Module):
         return torch.stack(logits)
 
     def forward(self, graphs: Graphs) -> tuple[Tensor, Tensor]:
-        """Log-odds of all pairs [B, 3, N, N], averaged over both orders, and the roles' logits [B, N, 4]."""
-        nodes, coordinates, _ = self.encode(graphs)
-        between = PairFeatures(graphs, self.design.relative_geometry)
+        """Log-odds of all pairs [B, 3, N, N], averaged over both orders, and the roles' logits [B, N, 5]."""
+        nodes, coordinates, whole = self.encode(graphs)
+        between = PairFeatures(graphs, self.design)
         ends = [head.ends(nodes).chunk(2, -1) for head in self.pair_heads]  # type: ignore[operator]
         chunks = []
         for rows in row_chunks(graphs.real):
-            parts = [between(rows).permute(0, 2, 3, 1)] if self.attention_bias else []
+            parts = []
+            if self.attention_bias:
+                parts.append((between(rows) if whole is None else whole).permute(0, 2, 3, 1))
             if coordinates is not None:
                 parts.append(_separation(coordinates[:, rows, None], coordinates[:, None]))
             features = torch.cat(parts, -1).to(ends[0][0].dtype) if parts else None

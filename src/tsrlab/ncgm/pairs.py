@@ -25,21 +25,24 @@ def row_chunks(real: Tensor) -> Iterator[slice]:
 
 def pair_feature_count(design: Design) -> int:
     offsets = design.relative_geometry * (8 + 5 * design.layout)
-    return 2 * offsets + 2 * rulings.PAIR_FEATURES * design.sees("rulings")
+    likeness = 2 * design.likeness
+    return 2 * offsets + 4 * design.layout + likeness + 2 * rulings.PAIR_FEATURES * design.sees("rulings")
 
 
 class PairFeatures:
-    """Offsets between two boxes in text heights, as a direction and a nearness, and the rules between them."""
+    """Offsets between two boxes in text heights, as a direction and a nearness, and what lies between."""
 
-    def __init__(self, graphs: Graphs, relative_geometry: bool) -> None:
-        self.ruled, self.ends = graphs.ruled_pairs, None
-        if relative_geometry:
+    def __init__(self, graphs: Graphs, design: Design) -> None:
+        self.neighbours, self.ruled, self.ends = graphs.neighbours, graphs.ruled_pairs, None
+        # The sum of hashes is a hash, here of the tokens and of their kinds.
+        self.forms = (graphs.keys[..., ::2] // 8).sum(2).mT if design.likeness else None
+        if design.relative_geometry:
             left, top, right, bottom = graphs.boxes.unbind(-1)
             x, y = (left + right) / 2, (top + bottom) / 2
             alike, sides = [y, y / 6, x / 4, x / 25, 2 * left, 2 * right], [left, right]
-            if graphs.phrases is not None:
-                alike += [*graphs.phrases.unbind(-1), graphs.phrases.mean(-1)]
-                sides += graphs.phrases.unbind(-1)
+            if graphs.runs is not None:
+                alike += [*graphs.runs.unbind(-1), graphs.runs.mean(-1)]
+                sides += graphs.runs.unbind(-1)
             facing = [sides[index ^ 1] for index in range(len(sides))]
             self.ends = torch.stack(alike + sides, 1), torch.stack(alike + facing, 1)
 
@@ -50,15 +53,19 @@ class PairFeatures:
             offsets = self.ends[1][:, :, None] - self.ends[0][:, :, rows, None]
             nearness = offsets.abs().add_(1).reciprocal_()
             parts += [offsets.mul_(nearness), nearness]
+        if self.neighbours is not None:
+            parts.append(self.neighbours[:, :, rows].float())
+        if self.forms is not None:
+            parts.append((self.forms[:, :, rows, None] == self.forms[:, :, None]).float())
         if self.ruled is not None:
-            parts += [self.ruled[:, :, rows] / 255, self.ruled.mT[:, :, rows] / 255]
+            parts.append(torch.cat([self.ruled[:, :, rows], self.ruled.mT[:, :, rows]], 1) / 255)
         return torch.cat(parts, 1)
 
 
 class AttentionBias(nn.Module):
-    """One bias per head from the pair's features, which all layers share."""
+    """One bias per head from the pair's features."""
 
-    def __init__(self, features: int, heads: int, hidden: int = 16) -> None:
+    def __init__(self, features: int, heads: int, hidden: int = 32) -> None:
         super().__init__()
         self.hidden, self.output = nn.Linear(features, hidden), nn.Linear(hidden, heads, bias=False)
 

@@ -12,12 +12,12 @@ from tsrlab.errors import InputError
 from tsrlab.grid import GridRules, table_from_objects
 from tsrlab.ncgm.batching import groups, pad
 from tsrlab.ncgm.decoder import confidence, decode
-from tsrlab.ncgm.graph import Graph, node_words, text_height
+from tsrlab.ncgm.graph import Graph, text_height
 from tsrlab.ncgm.network import CollaborativeGraph
+from tsrlab.ncgm.nodes import graph_of, node_words
 from tsrlab.ncgm.relations import Relations, true_places
 from tsrlab.ncgm.rulings import find_rulings
 from tsrlab.ncgm.settings import Design
-from tsrlab.ncgm.tokens import SLOTS, slot_keys
 from tsrlab.recognition import Recognition
 from tsrlab.sample import Objects, Sample
 from tsrlab.table import Table
@@ -55,15 +55,12 @@ class Pipeline:
         return Inputs([self._graph(sample) for sample in samples])
 
     def _graph(self, sample: Sample) -> Graph:
-        words = node_words(sample.words)
-        boxes = np.array([word.box for word in words], np.float32).reshape(-1, 4)
-        keys = np.array([slot_keys(word.text) for word in words], np.int64).reshape(-1, SLOTS, 3)
-        graph = Graph(boxes, keys, sample.image.size)
+        graph = graph_of(sample.words, sample.image.size, self.design.phrases)
+        boxes = graph.boxes
         if len(sample.objects):
-            graph = graph._replace(
-                places=true_places(table_from_objects(sample.objects, sample.words), words)
-            )
-        if words and self.design.sees("rulings"):
+            truth = table_from_objects(sample.objects, sample.words)
+            graph = graph._replace(places=true_places(truth, graph.first_words))
+        if len(boxes) and self.design.sees("rulings"):
             graph = graph._replace(rulings=find_rulings(sample.image, boxes, text_height(boxes)))
         if self.design.sees("resnet"):
             size = self.image_size[1], self.image_size[0]
@@ -81,21 +78,21 @@ class Pipeline:
         recognitions = [Recognition(Table(unassigned=sample.words), nothing) for sample in samples]
         for group in groups(inputs.graphs, device):
             graphs = [inputs.graphs[index]._replace(places=None) for index in group]
-            pairs, roles = (
-                output.cpu().numpy() for output in network(pad(graphs, self.design.layout, device))
-            )
+            # As fast as bfloat16 at these sizes, and the same table on every machine.
+            with torch.autocast(device.type, enabled=False):
+                outputs = network(pad(graphs, self.design.layout, device))
+            pairs, roles = (output.cpu().numpy() for output in outputs)
             for member, (index, graph) in enumerate(zip(group, graphs, strict=True)):
                 count = len(graph.boxes)
                 relations = Relations(pairs[member, :, :count, :count], roles[member, :count])
-                recognitions[index] = self._recognition(relations, samples[index])
+                recognitions[index] = self._recognition(relations, graph, samples[index])
         return recognitions
 
-    def _recognition(self, relations: Relations, sample: Sample) -> Recognition:
-        words = node_words(sample.words)
-        objects = decode(relations, np.array([word.box for word in words]))
+    def _recognition(self, relations: Relations, graph: Graph, sample: Sample) -> Recognition:
+        objects = decode(relations, graph.boxes.astype(np.float64))
         table = table_from_objects(objects, sample.words, rules=self.rules)
         return Recognition(
-            replace(table, confidence=confidence(relations, true_places(table, words))),
+            replace(table, confidence=confidence(relations, true_places(table, graph.first_words))),
             objects,
             relations.pairs > 0,
         )

@@ -19,10 +19,11 @@ class Role(IntEnum):
     BODY = 1
     HEADER = 2
     PROJECTED_ROW_HEADER = 3
+    STACKED_HEADER = 4  # in a header of two rows whose every cell covers both, which no relation shows
 
 
 class Relations(NamedTuple):
-    """pairs: [3, N, N] symmetric log-odds, in the order of `RELATIONS`. roles: [N, 4] logits of each `Role`."""
+    """pairs: [3, N, N] symmetric log-odds, in the order of `RELATIONS`. roles: [N, 5] logits of each `Role`."""
 
     pairs: NDArray[np.float32]
     roles: NDArray[np.float32]
@@ -38,6 +39,16 @@ def true_places(table: Table, words: Sequence[Word]) -> NDArray[np.int64]:
         places |= dict.fromkeys(cell.words, (cell.row, last_row, cell.column, last_column, role))
     outside = (0, -1, 0, -1, Role.OUTSIDE)
     return np.array([places.get(word, outside) for word in words], dtype=np.int64).reshape(-1, 5)
+
+
+def with_stacked_headers(places: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Give that role to the header nodes that cross a row edge at which no node ends or none starts."""
+    first, last, roles = places[:, 0], places[:, 1], places[:, 4]
+    headers = roles == Role.HEADER
+    edges = np.arange(last[headers].max(initial=0))[:, None]
+    hidden = ~((last == edges).any(1) & (first == edges + 1).any(1))
+    stacked = headers & ((first <= edges) & (edges < last))[hidden].any(0)
+    return np.column_stack([places[:, :4], np.where(stacked, Role.STACKED_HEADER, roles)])
 
 
 def true_links(places: Array) -> tuple[Array, Array, Array]:

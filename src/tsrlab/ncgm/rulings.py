@@ -8,7 +8,7 @@ from PIL import Image
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.int64]
-NODE_FEATURES, PAIR_FEATURES = 10, 3
+NODE_FEATURES, PAIR_FEATURES = 10, 4
 TEXT_PIXELS = 14  # images with taller text are reduced
 CLEAR_STEP, FAINT_STEP = 16, 3  # grey levels between neighbouring pixels
 FAR = 20.0  # text heights
@@ -52,18 +52,25 @@ def find_rulings(image: Image.Image, boxes: Floats, text_height: float) -> Rulin
         [*np.log1p(reach) - 1.5, *np.log1p(np.divide(lengths, text_height)) / 2 - 1, *_tones(pixels, boxes)]
     )
     pairs = np.stack(
-        [_crossed(across, y, strips), _crossed(upright, x, bands), under[:, strips] * np.uint8(255)]
+        [
+            _crossed(across, y, strips),
+            _crossed(upright, x, bands),
+            under[:, strips] * np.uint8(255),
+            over[:, strips] * np.uint8(255),
+        ]
     )
     return Rulings(nodes.astype(np.float32), pairs)
 
 
 def _edges(pixels: NDArray[np.uint8], run: int) -> NDArray[np.uint8]:
     """[H, W] -> [H, runs]: the step from the row above that holds along a whole run of pixels."""
-    steps = np.zeros((len(pixels), max(1, pixels.shape[1] // run) * run), np.uint8)
-    upper, lower = pixels[:-1, : steps.shape[1]], pixels[1:, : steps.shape[1]]
-    steps[1:, : upper.shape[1]] = np.maximum(upper, lower) - np.minimum(upper, lower)
-    weakest = np.minimum.reduce([steps[:, offset::run] for offset in range(run)])
-    return np.minimum(weakest, CLEAR_STEP) * (weakest >= FAINT_STEP)
+    runs = max(1, pixels.shape[1] // run)
+    kept = pixels[:, : runs * run].T.astype(np.int16, order="C")
+    steps = np.zeros((runs * run, len(pixels)), np.int16)
+    np.subtract(kept[:, 1:], kept[:, :-1], out=steps[: len(kept), 1:])
+    steps = steps.reshape(runs, run, -1)
+    weakest = np.maximum(steps.min(1), -steps.max(1)).T  # the steps of text change their sign
+    return (np.minimum(weakest, CLEAR_STEP) * (weakest >= FAINT_STEP)).astype(np.uint8)
 
 
 def _nearest(edges: NDArray[np.uint8], along: Ints, strips: Ints) -> tuple[Ints, Ints]:

@@ -27,7 +27,8 @@ class Design:
     relative_geometry: bool
     layout: bool
     separators: bool
-    feedback: bool
+    phrases: bool
+    likeness: bool
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -52,6 +53,8 @@ class Design:
             raise InputError(
                 "relative_geometry, layout and separators are geometry. Turn them off, or add that modality."
             )
+        if "content" not in self.modalities and self.likeness:
+            raise InputError("likeness is content. Turn it off, or add that modality.")
 
     def sees(self, appearance: Appearance) -> bool:
         return "appearance" in self.modalities and self.appearance == appearance

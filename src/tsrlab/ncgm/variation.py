@@ -8,7 +8,7 @@ from tsrlab.ncgm.relations import Role
 
 CHANCES = {"crop": 0.5, "rows": 0.5, "columns": 0.4, "loose boxes": 0.15, "unseen words": 0.5, "long": 0.1}
 LONG_FACTOR = 3
-MARGIN = 4.0  # text heights
+MARGIN, WIDENING = 4.0, 3.0  # in text heights
 
 
 def vary(graph: Graph, random: np.random.Generator) -> Graph:
@@ -58,7 +58,10 @@ def _crop(graph: Graph, random: np.random.Generator) -> Graph:
 
 
 def _drop_lines(graph: Graph, axis: int, kept_share: float, random: np.random.Generator) -> Graph:
-    """Cut out columns (axis 0) or rows, and close the gaps. Lines that a span joins go or stay together."""
+    """Cut out columns (axis 0) or rows, close the gaps, and move columns apart.
+
+    Lines that a span joins go or stay together.
+    """
     assert graph.places is not None
     roles, (first, last) = graph.places[:, 4], graph.places[:, 2 - 2 * axis : 4 - 2 * axis].T
     binding = (roles != Role.OUTSIDE) & ((axis == 1) | (roles != Role.PROJECTED_ROW_HEADER))
@@ -81,7 +84,8 @@ def _drop_lines(graph: Graph, axis: int, kept_share: float, random: np.random.Ge
     homes = edges[1:-1].searchsorted(extents.mean(1))
     homes[binding] = blocks
     boxes = graph.boxes.copy()
-    boxes[:, axis::2] -= (np.diff(edges) * ~keep).cumsum()[homes, None]
+    widened = random.uniform(0, WIDENING, count) * text_height(boxes) * random.random() * (axis == 0)
+    boxes[:, axis::2] += (keep * widened - ~keep * np.diff(edges)).cumsum()[homes, None]
     return graph._replace(boxes=boxes).select(keep[homes])
 
 
