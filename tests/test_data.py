@@ -81,7 +81,8 @@ def test_xml_entities_are_not_expanded(tmp_path):
     assert [sample.id for sample in read_split(tree, "train")] == ["generated_train_1", "generated_train_2"]
 
 
-def test_augmentation_varies_the_margins_and_keeps_the_table():
+def test_augmentation_varies_the_margins_and_keeps_the_table(monkeypatch):
+    monkeypatch.setattr("tsrlab.data_modules.augment.OCR_CHANCE", 0)
     sample = GeneratedTables("train")[3]
     results = [augment(sample, np.random.default_rng(seed)) for seed in range(40)]
     margins = [result.objects.extent()[0] for result in results]
@@ -95,6 +96,20 @@ def test_augmentation_varies_the_margins_and_keeps_the_table():
             np.asarray(s.image.crop(s.words[first].box).convert("L")).ravel() for s in (result, sample)
         )
         assert np.corrcoef(ink, original)[0, 1] > 0.95
+
+
+def test_words_as_ocr_gives_them_are_fewer_or_junk_and_stay_in_their_columns(monkeypatch):
+    monkeypatch.setattr("tsrlab.data_modules.augment.OCR_CHANCE", 1)
+
+    def placed(sample):
+        cells = table_from_objects(sample.objects, sample.words).cells
+        return {(cell.column, word.text) for cell in cells for word in cell.words}
+
+    sample = GeneratedTables("train")[3]
+    results = [placed(augment(sample, np.random.default_rng(seed))) for seed in range(20)]
+    added = {text for result in results for _, text in result - placed(sample)}
+    assert added and added <= set("|[]I_")
+    assert 0.7 < min(len(result & placed(sample)) for result in results) / len(placed(sample)) < 1
 
 
 @pytest.mark.parametrize("form", ["16-bit", "transparent", "palette", "rotated"])

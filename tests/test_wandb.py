@@ -155,7 +155,7 @@ def test_with_a_login_everything_goes_to_one_run(server, tiny_config, tmp_path):
 
 
 def test_make_sweep_runs_real_agents_side_by_side_and_the_values_reach_both_ranks(server, source, tmp_path):
-    server.picks, server.has_sweep = [1, 2], threading.Event()
+    server.picks, server.has_sweep = [1, 0], threading.Event()
     (tmp_path / "probe.py").write_text(RANK_PROBE)
     env = environment(server, tmp_path, True) | {"PYTHONPATH": str(tmp_path), "WANDB_DIR": str(tmp_path)}
     small = (
@@ -179,7 +179,7 @@ def test_make_sweep_runs_real_agents_side_by_side_and_the_values_reach_both_rank
     seen = {
         run.name: [path.read_text() for path in run.glob("rank*")] for run in (tmp_path / "runs").iterdir()
     }
-    assert {name: set(said) for name, said in seen.items()} == {"run1": {"3 1"}, "run2": {"9 2"}}
+    assert {name: set(said) for name, said in seen.items()} == {"run1": {"3 1"}, "run2": {"1 0"}}
     assert sorted(map(len, seen.values())) == [1, 2]
 
     queries = [

@@ -2,11 +2,22 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from tsrlab.ncgm.graph import Graph, text_height
 from tsrlab.ncgm.relations import Role
+from tsrlab.ncgm.rulings import find_rulings
 
-CHANCES = {"crop": 0.5, "rows": 0.5, "columns": 0.4, "loose boxes": 0.15, "unseen words": 0.5, "long": 0.1}
+CHANCES = {
+    "crop": 0.5,
+    "rows": 0.5,
+    "columns": 0.4,
+    "loose boxes": 0.15,
+    "unseen words": 0.5,
+    "long": 0.1,
+    "no header": 0.05,
+    "no image": 0.05,
+}
 LONG_FACTOR = 3
 MARGIN, WIDENING = 4.0, 3.0  # in text heights
 
@@ -15,6 +26,12 @@ def vary(graph: Graph, random: np.random.Generator) -> Graph:
     happens = {name: random.random() < chance for name, chance in CHANCES.items()}
     if happens["crop"]:
         graph = _crop(graph, random)
+    if happens["no header"]:  # as on a table's second page
+        assert graph.places is not None
+        body = ~np.isin(graph.places[:, 4], (Role.OUTSIDE, Role.HEADER))
+        graph = graph.select(body) if body.any() else graph
+    if happens["no image"] and graph.rulings:
+        graph = graph._replace(rulings=find_rulings(Image.new("L", (1, 1)), graph.boxes, 1))
     for name, axis in (("columns", 0), ("rows", 1)):
         if happens[name]:
             graph = _drop_lines(graph, axis, random.uniform(0.3, 1), random)
