@@ -13,6 +13,7 @@ TSRLAB := $(VENV)/bin/tsrlab
 # Generated tables are easy, so a short run is enough to see the model learn.
 DEMO = --data.source generated --trainer.max_steps 600 --trainer.val_check_interval 150
 train-conrtf: DEMO += --model.image_size "[320, 448]"
+train-ncgm: DEMO = --data.source generated --trainer.max_steps 150 --trainer.val_check_interval 75
 SOURCES = $(if $(DATA),$(foreach source,$(DATA),--data.source "$(source)"),$(DEMO))
 
 SWEEP ?= efl-ratio

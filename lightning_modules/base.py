@@ -3,6 +3,7 @@
 import math
 from copy import deepcopy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -19,7 +20,7 @@ from tsrlab.lightning_modules.soap import Soap
 from tsrlab.metrics.modules import BoxAP, TableScores
 from tsrlab.metrics.protocols import MAX_SCORED_SLOTS, PROTOCOLS, ProtocolName
 from tsrlab.metrics.scores import TableScore, score_table, zero_score
-from tsrlab.models import build
+from tsrlab.models import build, for_inference
 from tsrlab.recognition import Recognition
 from tsrlab.sample import Sample
 from tsrlab.table import Table
@@ -195,7 +196,17 @@ class TableModule(LightningModule):
         return self.validation_step(batch, batch_idx)
 
     def predict_step(self, batch: Batch, batch_idx: int) -> list[Recognition]:
-        return self.pipeline.recognize(self.average, batch.inputs, batch.samples) if batch.samples else []
+        return self.pipeline.recognize(self.deployed, batch.inputs, batch.samples) if batch.samples else []
+
+    @cached_property
+    def deployed(self) -> nn.Module:
+        """`average` as it runs. It is no submodule, so it stays out of checkpoints."""
+        return for_inference(self.average)
+
+    def on_predict_start(self) -> None:
+        vars(self).pop("deployed", None)
+
+    on_validation_start = on_test_start = on_predict_start
 
     def on_validation_epoch_end(self) -> None:
         self._log_scores("val")

@@ -1,15 +1,18 @@
 """`predict`'s LightningModule: it recognises each region, writes its files and notes how it went."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from lightning import LightningModule
+from torch import nn
 
 from tsrlab.data_modules.documents import Item
 from tsrlab.documents.outputs import Outputs
-from tsrlab.documents.results import recognize_region
+from tsrlab.documents.results import check_region, recognize_regions
 from tsrlab.errors import InputError
 from tsrlab.lightning_modules.base import TableModule
 from tsrlab.lightning_modules.writers import from_all_ranks
+from tsrlab.models import for_inference
 
 NONE_FOUND = "No table was found on its pages. If there is one, give --data.pages and --data.box."
 
@@ -28,6 +31,10 @@ class Predictor(LightningModule):
         self.network, self.pipeline, self.outputs = model.average, model.pipeline, outputs
         self.outcomes: list[Outcome] = []
 
+    @cached_property
+    def deployed(self) -> nn.Module:
+        return for_inference(self.network)
+
     def predict_step(self, batch: Item, *_: Any) -> Outcome:
         self.outcomes.append(self._outcome(batch))
         return self.outcomes[-1]
@@ -37,7 +44,8 @@ class Predictor(LightningModule):
             return Outcome(item.origin, warnings=() if item.failure else (NONE_FOUND,), failure=item.failure)
         id = item.region.sample.id
         try:
-            result = recognize_region(item.region, self.pipeline, self.network, self.device)
+            check_region(item.region, self.pipeline)
+            (result,) = recognize_regions([item.region], self.pipeline, self.deployed, self.device)
             self.outputs.write(result)
         except InputError as error:
             return Outcome(id, failure=f"{item.origin} ({id}): {error}")

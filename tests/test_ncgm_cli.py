@@ -76,6 +76,22 @@ def test_predict_and_recognizer_agree_and_both_ask_for_words(run, source, tmp_pa
         recognize(sample.image)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_batch_gives_the_tables_of_single_calls_and_names_a_bad_image():
+    recognize, tables = Recognizer.load("ncgm"), GeneratedTables("test")
+    images, words = zip(*((tables[i].image, word_records(tables[i].words)) for i in range(5)), strict=True)
+    alone = [recognize(*pair).cells for pair in zip(images, words, strict=True)]
+    assert len(set(alone)) == 5
+    for batch_size in (None, 3):
+        assert [table.cells for table in recognize.batch(images, words, batch_size=batch_size)] == alone
+    assert recognize.batch([]) == []
+    for bad, cause in (([], "needs them"), ([{"text": "a"}], "bbox")):
+        with pytest.raises(InputError, match=rf"^images\[1\]: .*{cause}"):
+            recognize.batch(images[:3], [words[0], bad, words[2]], batch_size=3)
+    with pytest.raises(InputError, match="for each"):
+        recognize.batch(images, words[0])
+
+
 def test_training_without_words_says_that_it_needs_them(tmp_path, capsys):
     shutil.rmtree(write_source(tmp_path / "tables", train=4, val=1) / "words")
     assert run_cli(*fit(tmp_path / "tables", 1), "--out", tmp_path / "run") == 1

@@ -63,6 +63,29 @@ def test_imported_dfine_gives_the_outputs_of_transformers(size, tmp_path):
             torch.testing.assert_close(mine, other, atol=2e-3, rtol=0)
 
 
+@pytest.mark.parametrize(("size", "backbone"), [("n", "resnet18"), ("s", None), ("n", "resnet26")])
+@torch.no_grad()
+def test_the_folded_network_has_no_norms_and_the_same_features(size, backbone):
+    torch.manual_seed(0)
+    network, pixels = DFine(size, backbone, queries=20), random_pixels(2, 3, 96, 128)
+    for norm in (module for module in network.modules() if isinstance(module, nn.BatchNorm2d)):
+        norm.momentum = 1.0
+        norm.weight.normal_(1, 0.1), norm.bias.normal_(1, 0.1)
+    network(pixels)
+    before = {name: value.clone() for name, value in network.eval().state_dict().items()}
+    folded = network.folded()
+    assert not [module for module in folded.modules() if isinstance(module, nn.BatchNorm2d)]
+    expected, found = (one.encoder(one.backbone(pixels)) for one in (network, folded))
+    assert expected[0].std() > 0.1
+    torch.testing.assert_close(found, expected, atol=2e-3, rtol=0)
+    torch.testing.assert_close(network.state_dict(), before, atol=0, rtol=0)
+
+    with torch.autocast("cpu", torch.bfloat16):
+        cast = network.folded()
+        assert cast.encoder.inputs[0].conv.weight.dtype == torch.bfloat16
+        torch.testing.assert_close(cast(pixels), folded(pixels), atol=0, rtol=0)
+
+
 def test_coco_weights_load_all_but_their_class_heads(tmp_path):
     theirs = transformers_dfine("n", classes=80)
     theirs.save_pretrained(tmp_path)

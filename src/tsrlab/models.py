@@ -45,3 +45,8 @@ def build(model: str, settings: Settings) -> tuple[nn.Module, TablePipeline]:
     if model not in _BUILDERS:
         raise InputError(f"The weights are of an unknown model, {model!r}. Upgrade tsrlab.")
     return _BUILDERS[model](settings)
+
+
+def for_inference(network: Any) -> nn.Module:
+    """The network's fastest form, under the autocast in force."""
+    return network.folded() if hasattr(network, "folded") else network

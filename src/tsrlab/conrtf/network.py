@@ -1,6 +1,7 @@
 """D-FINE: backbone, hybrid encoder, query selection and decoder."""
 
-from typing import NamedTuple
+from copy import deepcopy
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from tsrlab.conrtf.backbone import Backbone, Freeze
 from tsrlab.conrtf.decoder import Decoder, Predictions
 from tsrlab.conrtf.denoising import NoisyQueries
 from tsrlab.conrtf.encoder import HybridEncoder
+from tsrlab.conrtf.folding import fold
 from tsrlab.conrtf.selection import QuerySelection
 from tsrlab.conrtf.sizes import SIZES, SizeName
 from tsrlab.sample import Label
@@ -39,6 +41,12 @@ class DFine(nn.Module):
         self.label_embedding = nn.Embedding(classes + 1, shape.decoder_width, padding_idx=classes)
         self.decoder = Decoder(shape, classes)
         self.to(memory_format=torch.channels_last)
+
+    def folded(self) -> Self:
+        """A faster copy that cannot be trained. Make it on the device and under the autocast that it will run in."""
+        copy = deepcopy(self).eval().requires_grad_(False)
+        fold(copy)
+        return copy
 
     def forward(self, pixels: Tensor, noisy: NoisyQueries | None = None) -> Outputs:
         """pixels: [B, 3, H, W] in 0..255, of any size."""

@@ -77,7 +77,8 @@ def check_fit(words: Sequence[Word], image: Image.Image, origin: str) -> None:
             f"{origin}: the boxes lie over one another. Give [x0, y0, x1, y1], not a width and a height."
         )
     judged = boxes[:: len(boxes) // MOST_JUDGED + 1]
-    astray = sum(not _has_ink(image, box) for box in judged)
+    grey = image.convert("L").tobytes()
+    astray = sum(not _has_ink(grey, image.size, box) for box in judged)
     # A crop's words may reach beyond it, as in PubTables-1M, so only those on the image are judged.
     allowed = MOST_ASTRAY_IF_OFF if len(boxes) < 0.6 * len(legible) else MOST_ASTRAY
     is_off = len(boxes) < min(FEWEST_JUDGED, len(legible) / 3)
@@ -89,7 +90,13 @@ def check_fit(words: Sequence[Word], image: Image.Image, origin: str) -> None:
         )
 
 
-def _has_ink(image: Image.Image, box: Box) -> bool:
+def _has_ink(grey: bytes, size: tuple[int, int], box: Box) -> bool:
+    """Whether the grey changes sharply along any pixel row of the box. The middle one nearly always tells."""
     left, top = max(int(box[0]), 0), max(int(box[1]), 0)
-    right, bottom = min(int(box[2]) + 1, image.width), min(int(box[3]) + 1, image.height)
-    return right > left and bottom > top and bool(_strokes(image.crop((left, top, right, bottom))).any())
+    right, bottom = min(int(box[2]) + 1, size[0]), min(int(box[3]) + 1, size[1])
+    if right <= left or bottom <= top:
+        return False
+    rows = (
+        grey[y * size[0] + left : y * size[0] + right] for y in ((top + bottom) // 2, *range(top, bottom))
+    )
+    return any(max(row) - min(row) > CONTRAST for row in rows)

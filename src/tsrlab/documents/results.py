@@ -1,5 +1,6 @@
 """From a region to its table, for `predict` and `Recognizer` alike."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -35,28 +36,39 @@ class Result(NamedTuple):
     table: Table
 
 
-def recognize_region(
-    region: Region, pipeline: TablePipeline, network: nn.Module, device: torch.device
-) -> Result:
-    """The caller chooses the precision and turns gradients off."""
-
-    def run(sample: Sample) -> Table:
-        inputs = tree_map_only(Tensor, lambda tensor: tensor.to(device), pipeline.inputs([sample]))
-        return pipeline.recognize(network, inputs, [sample])[0].table
-
-    sample = region.sample
-    if pipeline.needs_words and not sample.words:
+def check_region(region: Region, pipeline: TablePipeline) -> None:
+    if pipeline.needs_words and not region.sample.words:
         raise InputError(f"it has no words, and this model needs them. {WHERE_WORDS_COME_FROM}")
-    pipeline.check(sample)
+    pipeline.check(region.sample)
+
+
+def recognize_regions(
+    regions: Sequence[Region], pipeline: TablePipeline, network: nn.Module, device: torch.device
+) -> list[Result]:
+    """Those that need one pass share it. The caller checks them, chooses the precision and turns gradients off."""
+
+    def run(*samples: Sample) -> list[Table]:
+        inputs = tree_map_only(Tensor, lambda tensor: tensor.to(device), pipeline.inputs(samples))
+        return [recognition.table for recognition in pipeline.recognize(network, inputs, samples)]
+
     most_lines, most_columns = pipeline.capacity(network) if isinstance(pipeline, Limited) else (None, None)
-    # A detector finds some rows twice, and only what they hold tells those from blank ones.
-    sample = replace(sample, words=sample.words or ink_phrases(sample.image))
-    if not sample.words and not ink_box(sample.image):
-        table = Table()
-    elif most_lines and len(bands := text_bands(sample)) > most_lines:
-        table = in_pieces(sample, bands, most_lines, run)
-    else:
-        table = run(sample)
+    tables: dict[int, Table] = {}
+    whole: dict[int, Sample] = {}
+    for index, region in enumerate(regions):
+        # A detector finds some rows twice, and only what they hold tells those from blank ones.
+        sample = replace(region.sample, words=region.sample.words or ink_phrases(region.sample.image))
+        if not sample.words and not ink_box(sample.image):
+            tables[index] = Table()
+        elif most_lines and len(bands := text_bands(sample)) > most_lines:
+            tables[index] = in_pieces(sample, bands, most_lines, lambda piece: run(piece)[0])
+        else:
+            whole[index] = sample
+    if whole:
+        tables.update(zip(whole, run(*whole.values()), strict=True))
+    return [_result(tables[index], region, most_columns) for index, region in enumerate(regions)]
+
+
+def _result(table: Table, region: Region, most_columns: int | None) -> Result:
     if not region.sample.words:
         table = replace(table, cells=tuple(cell._replace(words=()) for cell in table.cells), unassigned=())
     table = replace(table, warnings=(*table.warnings, *doubts(table, region, most_columns)))
