@@ -15,6 +15,7 @@ from tsrlab.ncgm.pairs import (
     PairFeatures,
     PairHead,
     Separators,
+    by_rows,
     pair_feature_count,
     row_chunks,
 )
@@ -79,18 +80,12 @@ class CollaborativeGraph(nn.Module):
         if not self.attention_bias:
             return [padding] * self.design.blocks, None
         between = PairFeatures(graphs, self.design)
-        chunks = list(row_chunks(graphs.real))
-        if len(chunks) == 1:
-            features = between(chunks[0])
-            return self.attention_bias(features).add_(padding).split(heads, 1), features
-        biases = None
-        for rows in chunks:  # into one tensor, since joining the parts would double the peak memory
-            part = self.attention_bias(between(rows)).add_(padding)
-            if biases is None:
-                biases = part.new_empty(*part.shape[:2], part.shape[3], part.shape[3])
-            biases[:, :, rows] = part
-        assert biases is not None
-        return biases.split(heads, 1), None
+        bias, chunks = self.attention_bias, row_chunks(graphs.real)
+        features = between(chunks[0]) if len(chunks) == 1 else None
+        biases = by_rows(
+            lambda rows: bias(between(rows) if features is None else features).add_(padding), chunks
+        )
+        return biases.split(heads, 1), features
 
     def sampled_logits(self, encoded: Encoded, partners: Tensor) -> Tensor:
         """partners: [3, B, N, S], other nodes for each relation and node -> the pairs' logits, alike in shape."""
@@ -115,8 +110,8 @@ class CollaborativeGraph(nn.Module):
         nodes, coordinates, whole = self.encode(graphs)
         between = PairFeatures(graphs, self.design)
         ends = [head.ends(nodes).chunk(2, -1) for head in self.pair_heads]  # type: ignore[operator]
-        chunks = []
-        for rows in row_chunks(graphs.real):
+
+        def relate(rows: slice) -> Tensor:
             parts = []
             if self.attention_bias:
                 parts.append((between(rows) if whole is None else whole).permute(0, 2, 3, 1))
@@ -127,9 +122,9 @@ class CollaborativeGraph(nn.Module):
                 head(first[:, rows, None], second[:, None], features)
                 for head, (first, second) in zip(self.pair_heads, ends, strict=True)
             ]
-            chunks.append(torch.stack(logits, 1))
-        pairs = torch.cat(chunks, 2)
-        del chunks
+            return torch.stack(logits, 1)
+
+        pairs = by_rows(relate, row_chunks(graphs.real))
         return (pairs + pairs.mT).div_(2).float(), self.role_head(nodes).float()
 
 

@@ -1,6 +1,6 @@
 """What the network knows of two words as a pair, and the heads that relate them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -15,12 +15,24 @@ CHUNK_PAIRS = {"cpu": 16_384, "cuda": 2_000_000}  # on a CPU, what its cache hol
 SEPARATORS = 8
 
 
-def row_chunks(real: Tensor) -> Iterator[slice]:
+def row_chunks(real: Tensor) -> list[slice]:
     """Slices of the first word of the pairs. Training keeps every activation anyway, and takes them whole."""
     if torch.is_grad_enabled() or torch.compiler.is_exporting():
-        return iter([slice(None)])
+        return [slice(None)]
     step = max(1, CHUNK_PAIRS.get(real.device.type, CHUNK_PAIRS["cuda"]) // real.numel())
-    return (slice(start, start + step) for start in range(0, real.shape[1], step))
+    return [slice(start, start + step) for start in range(0, real.shape[1], step)]
+
+
+def by_rows(make: Callable[[slice], Tensor], chunks: list[slice]) -> Tensor:
+    """Parts [B, C, rows, N] -> [B, C, N, N]. Kept until the end, they would fragment the heap many times over."""
+    first = make(chunks[0])
+    if len(chunks) == 1:
+        return first
+    whole = first.new_empty(*first.shape[:2], first.shape[3], first.shape[3])
+    whole[:, :, chunks[0]] = first
+    for rows in chunks[1:]:
+        whole[:, :, rows] = make(rows)
+    return whole
 
 
 def pair_feature_count(design: Design) -> int:
