@@ -30,6 +30,10 @@ class Inputs(NamedTuple):
 
     graphs: list[Graph]
 
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Inputs":
+        """Without this, Lightning searches every word for tensors to move."""
+        return self
+
 
 @dataclass(frozen=True)
 class Pipeline:
