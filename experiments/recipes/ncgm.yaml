@@ -22,7 +22,7 @@ data:
   batch_size: 16
   max_device_batch: 16
 trainer:
-  max_steps: 12500
+  max_steps: 5000
   val_check_interval: 1250
   precision: 32-true  # the matrices are too small to gain from bfloat16
   gradient_clip_val: 1.0
