@@ -47,7 +47,7 @@ class Scale(NamedTuple):
     changes: dict[str, Any]
 
 
-FULL = Scale(("ncgm", "conrtf", "conrtf-x"), 80, 8, "x", 640, 12, 100, {})
+FULL = Scale(("ncgm", "conrtf", "conrtf-x"), 48, 8, "x", 640, 12, 100, {})
 TINY = Scale(("ncgm", "conrtf"), 4, 2, "n", 256, 1, 2, {"model.image_size": [96, 128]})
 SCALE = FULL if ON_GPU else TINY
 DEADLINE_SECONDS = 450  # imports come on top

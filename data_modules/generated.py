@@ -16,11 +16,11 @@ COUNTS: dict[Split, int] = {"train": 20_000, "val": 100, "test": 200}
 
 
 class GeneratedTables:
-    def __init__(self, split: Split) -> None:
-        self.split = split
+    def __init__(self, split: Split, count: int | None = None) -> None:
+        self.split, self.count = split, count or COUNTS[split]
 
     def __len__(self) -> int:
-        return COUNTS[self.split]
+        return self.count
 
     def __getitem__(self, index: int) -> Sample:
         return self.sample(index, with_words=True)
@@ -37,7 +37,7 @@ class GeneratedTables:
 
     def index(self, *columns: str) -> pa.Table:
         """These fields of every table's `Summary`. Sizes are estimates, which take no laying out."""
-        return _index(self.split).select(columns)
+        return _index(self.split).select(columns)[: self.count]
 
     def id(self, index: int) -> str:
         return f"generated_{self.split}_{index}"

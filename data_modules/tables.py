@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -17,11 +17,12 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from tsrlab.data_modules.augment import augment, crop_to_table
 from tsrlab.data_modules.cache import default_cache
 from tsrlab.data_modules.files import SPLITS, Split
-from tsrlab.data_modules.generated import GeneratedTables
+from tsrlab.data_modules.generated import COUNTS, GeneratedTables
 from tsrlab.data_modules.mixing import Labelled, Mixed
 from tsrlab.data_modules.provenance import marks, unseen
 from tsrlab.data_modules.sampler import Draw, TrainingDraws, accumulation, evaluation_draws
 from tsrlab.data_modules.sources import GENERATED, WORDS_REMEDY, Prepared, open_source
+from tsrlab.data_modules.splicing import splice
 from tsrlab.errors import InputError
 from tsrlab.recognition import TablePipeline
 from tsrlab.sample import Sample
@@ -50,22 +51,31 @@ class Batch:
 
 @dataclass
 class Batches(Dataset[Batch]):
+    """splice: the chance of it per table. finish: from the pipeline's inputs and a seed to those of a step."""
+
     tables: Tables
     pipeline: TablePipeline
     augment: bool = False
     margin: int | None = None
+    splice: float = 0.0
+    finish: Callable[[Any, int], Any] | None = None
 
     def __getitem__(self, draw: Draw) -> Batch:
         samples = []
         for position, index in enumerate(draw.indices):
             sample = self._checked(self.tables[index])
             if self.augment and draw.seeds:
-                sample = augment(sample, np.random.default_rng(draw.seeds[position]))
+                random = np.random.default_rng(draw.seeds[position])
+                if self.splice and random.random() < self.splice:
+                    sample = splice(sample, random)
+                sample = augment(sample, random)
             elif self.margin is not None:
                 sample = crop_to_table(sample, (self.margin,) * 4)
             samples.append(sample)
         inputs = self.pipeline.inputs(samples) if samples else None
         ids, seed = [sample.id for sample in samples], draw.seeds[0] if draw.seeds else 0
+        if self.finish:
+            inputs = self.finish(inputs, seed)
         return Batch(ids, inputs, [] if draw.seeds else samples, seed)
 
     def _checked(self, sample: Sample) -> Sample:
@@ -97,6 +107,9 @@ class TableDataModule(LightningDataModule):
         train_tables: Train on a random subset of this many tables. Null takes all.
         subset_seed: Chooses that subset, whatever the run's seed.
         ocr: Read the words of labelled tables that have none from their pixels.
+        splice: The chance that augmenting drops, repeats and reorders a table's rows and columns in its image.
+            A model that needs words ignores it.
+        add_generated: Train on this many generated tables too, without validating or testing on any.
     """
 
     trainer: Trainer
@@ -115,6 +128,8 @@ class TableDataModule(LightningDataModule):
         train_tables: int | None = None,
         subset_seed: int = 0,
         ocr: bool = False,
+        splice: float = 0.0,
+        add_generated: int = 0,
     ) -> None:
         super().__init__()
         if not source:
@@ -125,6 +140,11 @@ class TableDataModule(LightningDataModule):
             )
         if (train_tables is not None and train_tables < 1) or subset_seed < 0:
             raise InputError("train_tables must be 1 or more, and subset_seed 0 or more.")
+        if not (0 <= splice <= 1 and 0 <= add_generated <= COUNTS["train"]):
+            raise InputError(
+                f"splice must lie between 0 and 1, and add_generated from 0 to {COUNTS['train']:,}."
+            )
+        self.splice, self.add_generated = splice, add_generated
         self.sources = list(dict.fromkeys([source] if isinstance(source, str) else source))
         self.batch_size, self.max_device_batch = batch_size, max_device_batch
         self.augment, self.val_tables, self.eval_margin = augment, val_tables, eval_margin
@@ -146,7 +166,10 @@ class TableDataModule(LightningDataModule):
             for later in SPLITS[SPLITS.index(split) + 1 :]
             for source in self.sources
         ]
-        tables = Mixed([self._labelled(source, split) for source in self.sources], held_out)
+        parts = [self._labelled(source, split) for source in self.sources]
+        if split == "train" and self.add_generated and GENERATED not in self.sources:
+            parts.append(GeneratedTables(split, self.add_generated))
+        tables = Mixed(parts, held_out)
         if tables.skipped:
             log.warning(
                 "Skipping %d %s tables that another source has too, in this split or a held-out one.",
@@ -210,8 +233,11 @@ class TableDataModule(LightningDataModule):
             )
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        tables = self.split("train") if self._pipeline.needs_words else self.split("train").without_words()
-        return self._loader(tables, self.training_draws(), augment=self.augment)
+        model: Any = self.trainer.lightning_module
+        tables, options = self.split("train"), {"augment": self.augment, "finish": model.batch_finisher()}
+        if not self._pipeline.needs_words:
+            tables, options["splice"] = tables.without_words(), self.splice
+        return self._loader(tables, self.training_draws(), lasting=True, **options)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self._scoring_loader(self.split("val"), self._validated())
@@ -259,7 +285,9 @@ class TableDataModule(LightningDataModule):
         trainer = self.trainer
         return evaluation_draws(list(indices), self.max_device_batch, trainer.global_rank, trainer.world_size)
 
-    def _loader(self, tables: Tables, draws: Iterable[Draw], **options: Any) -> DataLoader[Batch]:
+    def _loader(
+        self, tables: Tables, draws: Iterable[Draw], lasting: bool = False, **options: Any
+    ) -> DataLoader[Batch]:
         on_cpu = self.trainer.strategy.root_device.type == "cpu"
         workers = self.workers
         if workers is None:
@@ -270,6 +298,7 @@ class TableDataModule(LightningDataModule):
             sampler=draws,
             collate_fn=unchanged,
             num_workers=workers,
+            persistent_workers=lasting and workers > 0,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
         )
 

@@ -1,6 +1,7 @@
 """What every model shares: the optimiser's schedule, averaged weights, scoring and the checkpoint header."""
 
 import math
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
@@ -67,6 +68,10 @@ class TableModule(LightningModule):
 
     def load_initial_weights(self) -> None:
         raise NotImplementedError
+
+    def batch_finisher(self) -> Callable[[Any, int], Any] | None:
+        """What the loader's workers apply to the pipeline's inputs and a seed, to make those of `losses`."""
+        return None
 
     def losses(self, inputs: Any) -> dict[str, Tensor]:
         """The weighted terms of the loss."""

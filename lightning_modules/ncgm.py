@@ -7,22 +7,20 @@ from dataclasses import fields
 from typing import Any, Literal
 
 import numpy as np
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from tsrlab.data_modules.tables import Batch
 from tsrlab.errors import InputError
 from tsrlab.lightning_modules.base import TableModule
 from tsrlab.lightning_modules.soap import OptimizerName
 from tsrlab.metrics.pairwise import PairF1
-from tsrlab.ncgm.batching import groups, pad
+from tsrlab.ncgm.batching import Graphs
 from tsrlab.ncgm.loss import Criterion
 from tsrlab.ncgm.network import CollaborativeGraph
 from tsrlab.ncgm.nodes import node_words
-from tsrlab.ncgm.pipeline import Inputs, Pipeline
+from tsrlab.ncgm.pipeline import Pipeline, TrainingGroups
 from tsrlab.ncgm.relations import Role, true_links
 from tsrlab.ncgm.settings import Appearance, Context, Design, Fusion, Modality
-from tsrlab.ncgm.variation import shorten, vary
 from tsrlab.ncgm.vectors import token_vectors
 from tsrlab.recognition import Recognition
 
@@ -52,6 +50,7 @@ class NCGM(TableModule):
         separators: Give the pair heads a learned count of the row and column starts between two words.
         phrases: Make one node of words that only a space parts.
         likeness: Tell attention and the pair heads whether two nodes have the same tokens, or of the same kinds.
+        dropout: In training, on the embeddings and on what each block adds.
         pair_samples: Linked partners drawn per word and relation in training, besides as many unlinked ones.
         hard_pairs: Favour the partners whose relation the boxes do not give away.
         class_weight: Of the classification loss.
@@ -95,6 +94,7 @@ class NCGM(TableModule):
         separators: bool = False,
         phrases: bool = False,
         likeness: bool = False,
+        dropout: float = 0.0,
         pair_samples: int = 10,
         hard_pairs: bool = False,
         class_weight: float = 1.0,
@@ -114,7 +114,12 @@ class NCGM(TableModule):
             raise InputError("pair_samples and train_words must be 1 or more.")
         if min(class_weight, contrast_weight, role_weight, margin) < 0:
             raise InputError("The losses' weights and the margin must be 0 or more.")
+        if not 0 <= dropout < 1:
+            raise InputError(f"dropout is {dropout}. Give 0 or more, and less than 1.")
         super().__init__()
+        for module in self.network.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = dropout
         self.criterion = Criterion(
             pair_samples, hard_pairs, class_weight, contrast_weight, margin, role_weight
         )
@@ -140,15 +145,16 @@ class NCGM(TableModule):
         for index in range(0, len(tables), -(-len(tables) // VECTOR_TABLES)):
             yield [word.text for word in node_words(tables.annotated(index).words)]
 
-    def losses(self, inputs: Inputs) -> dict[str, Tensor]:
-        random = np.random.default_rng(torch.initial_seed())
-        graphs = [vary(graph, random) if self.hparams["vary_tables"] else graph for graph in inputs.graphs]
-        graphs = [shorten(graph, self.hparams["train_words"], random) for graph in graphs]
+    def batch_finisher(self) -> TrainingGroups:
+        settings = (self.hparams[name] for name in ("vary_tables", "train_words", "layout"))
+        return TrainingGroups(*settings, device=self.device)
+
+    def losses(self, inputs: list[Graphs]) -> dict[str, Tensor]:
         totals: Any = Counter()
-        for group in groups(graphs, self.device):
-            padded = pad([graphs[index] for index in group], self.hparams["layout"], self.device)
-            totals.update(self.criterion(self.network, padded))
-        return {name: total / len(graphs) for name, total in totals.items()}
+        for graphs in inputs:
+            totals.update(self.criterion(self.network, graphs))
+        count = sum(len(graphs.real) for graphs in inputs)
+        return {name: total / count for name, total in totals.items()}
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [

@@ -10,7 +10,7 @@ from torch import Tensor
 OptimizerName = Literal["adamw", "soap"]
 MOMENTUM, MEMORY, EPSILON = 0.95, 0.99, 1e-9
 MAX_SIDE = 512  # a longer side keeps its basis, since the cost grows with its cube
-MAX_REFRESH_GAP = 40
+REFRESH_GAP, GPU_REFRESH_GAP = 40, 100  # the longest; a GPU factorises one matrix at a time
 
 
 class Soap(torch.optim.Optimizer):
@@ -68,10 +68,11 @@ def _direction(gradients: Tensor, state: dict[str, Any]) -> Tensor:
     steps = (_rotate(state["mean"], bases) / scale).clamp_(-1, 1)
     steps = _rotate(steps, {axis: basis.mT for axis, basis in bases.items()})
 
+    gap = min(GPU_REFRESH_GAP if gradients.is_cuda else REFRESH_GAP, 1 + step // 10)
     for axis, products in state["products"].items():
         lines = gradients.transpose(1, axis)
         products.baddbmm_(lines, lines.mT, beta=MEMORY)
-        if step % min(MAX_REFRESH_GAP, 1 + step // 10) == 0:
+        if step % gap == 0:
             _refresh(state, axis)
     return steps
 

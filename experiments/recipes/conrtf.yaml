@@ -1,20 +1,24 @@
-# Our recipe for a few thousand tables: a size-N detector on Table Transformer's frozen ResNet-18.
+# Our recipe, behind the shipped weights: size T on Table Transformer's ResNet-18. It is meant for a GPU.
 model:
   class_path: tsrlab.lightning_modules.ConRTF
   init_args:
-    backbone: resnet18
+    size: t
     init: microsoft/table-transformer-structure-recognition-v1.1-all
-    freeze: backbone
-    image_size: [448, 640]
-    queries: 30
-    line_queries: [48, 24]
-    denoising: 40
+    freeze: stem
+    image_size: [576, 576]
+    queries: 40
+    line_queries: [64, 24]
     threshold: 0.4
-    lr: 1.0e-3
+    optimizer: soap
+    lr: 1.2e-3
+    backbone_lr: 0.2
+    weight_decay: 0.05
     warmup_steps: 200
-    cooldown: 0.5
+    cooldown: 0.7
 data:
-  batch_size: 8
+  batch_size: 32
+  max_device_batch: 32
+  splice: 0.6
 trainer:
-  max_steps: 4500
-  val_check_interval: 750
+  max_steps: 11000
+  val_check_interval: 4000

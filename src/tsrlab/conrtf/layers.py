@@ -5,8 +5,12 @@ from itertools import pairwise
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tsrlab.conrtf.sizes import HEADS
+
+# Not cuDNN's, which is compiled anew for each number of denoising queries.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class GroupedConv(nn.Conv2d):
@@ -90,6 +94,6 @@ class SelfAttention(nn.Module):
         )
         if self.training and tokens.is_cpu:  # there the backward pass is twice as fast in float32
             query, key, value = query.float(), key.float(), value.float()
-        with torch.autocast(tokens.device.type, enabled=False):
+        with torch.autocast(tokens.device.type, enabled=False), sdpa_kernel(KERNELS):
             attended = F.scaled_dot_product_attention(query, key, value, attn_mask=visible)
         return self.output(attended.transpose(1, 2).flatten(2))

@@ -27,7 +27,7 @@ class Attention(nn.Module):
 
     def __init__(self, count: int, width: int, heads: int) -> None:
         super().__init__()
-        self.heads = heads
+        self.heads, self.dropout = heads, nn.Dropout(0)
         self.query, self.key_value = Linears(count, width, width), Linears(count, width, 2 * width)
         self.output = Linears(count, width, width)
         self.expand, self.contract = Linears(count, width, 2 * width), Linears(count, 2 * width, width)
@@ -48,8 +48,8 @@ class Attention(nn.Module):
                     for one in zip(queries, keys, values, strict=True)
                 ]
             )
-        nodes = norm(nodes + self.output(mixed.transpose(2, 3).flatten(3)))
-        return norm(nodes + self.contract(self.expand(nodes).relu()))
+        nodes = norm(nodes + self.dropout(self.output(mixed.transpose(2, 3).flatten(3))))
+        return norm(nodes + self.dropout(self.contract(self.expand(nodes).relu())))
 
 
 class EgoContext(nn.Module):

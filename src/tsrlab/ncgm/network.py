@@ -43,6 +43,7 @@ class CollaborativeGraph(nn.Module):
         self.design = design
         width, heads, count = design.width, design.heads, len(design.modalities)
         self.embeddings = nn.ModuleDict({name: embedding(name, design) for name in design.modalities})
+        self.dropout = nn.Dropout(0)
         self.early = nn.Linear(count * width, width) if design.fusion == "early" else None
         streams = 1 if self.early else count
         blocks = range(design.blocks)
@@ -67,7 +68,7 @@ class CollaborativeGraph(nn.Module):
         embedded = [norm(embed(graphs).float()) for embed in self.embeddings.values()]
         contexts = torch.stack([self.early(torch.cat(embedded, -1)).float()] if self.early else embedded)
         biases, features = self._biases(graphs)
-        fused = contexts
+        fused = contexts = self.dropout(contexts)
         for index, (ego, bias) in enumerate(zip(self.ego, biases, strict=True)):
             contexts = ego(contexts, graphs.real, bias)
             fused = self.cross[index](fused, contexts, bias) if self.cross else contexts

@@ -10,7 +10,7 @@ from PIL import Image
 
 from tsrlab.errors import InputError
 from tsrlab.grid import GridRules, table_from_objects
-from tsrlab.ncgm.batching import groups, pad
+from tsrlab.ncgm.batching import Graphs, groups, pad
 from tsrlab.ncgm.decoder import confidence, decode
 from tsrlab.ncgm.graph import Graph, text_height
 from tsrlab.ncgm.network import CollaborativeGraph
@@ -18,6 +18,7 @@ from tsrlab.ncgm.nodes import graph_of, node_words
 from tsrlab.ncgm.relations import Relations, true_places
 from tsrlab.ncgm.rulings import find_rulings
 from tsrlab.ncgm.settings import Design
+from tsrlab.ncgm.variation import shorten, vary
 from tsrlab.recognition import Recognition
 from tsrlab.sample import Objects, Sample
 from tsrlab.table import Table
@@ -26,13 +27,32 @@ MAX_WORDS = 6000
 
 
 class Inputs(NamedTuple):
-    """The graphs stay on the CPU until they are varied and grouped."""
+    """The graphs stay on the CPU until they are grouped."""
 
     graphs: list[Graph]
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Inputs":
         """Without this, Lightning searches every word for tensors to move."""
         return self
+
+
+@dataclass(frozen=True)
+class TrainingGroups:
+    """Varies, shortens and pads a batch's graphs on the CPU, in the groups that suit `device`."""
+
+    varies: bool
+    most_words: int
+    with_layout: bool
+    device: torch.device
+
+    def __call__(self, inputs: Inputs, seed: int) -> list[Graphs]:
+        random = np.random.default_rng(seed)
+        graphs = [vary(graph, random) if self.varies else graph for graph in inputs.graphs]
+        graphs = [shorten(graph, self.most_words, random) for graph in graphs]
+        return [
+            pad([graphs[index] for index in group], self.with_layout, torch.device("cpu"))
+            for group in groups(graphs, self.device)
+        ]
 
 
 @dataclass(frozen=True)
