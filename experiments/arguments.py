@@ -20,6 +20,9 @@ MODELS = {
     "ncgm": "tsrlab.lightning_modules.NCGM",
     BASELINE: "tsrlab.lightning_modules.TATR",
 }
+# Laid over a model's own recipe when it starts from weights, which need a short run at a lower rate.
+FINE_TUNING = {"data": {"batch_size": 8}, "trainer": {"max_steps": 2000, "val_check_interval": 250}}
+FINE_TUNING_LR = 4e-4
 # A checkpoint must not choose classes to import or places to write, nor describe another machine.
 NOT_RESTORED = {
     "trainer": {
@@ -82,12 +85,17 @@ def _expand(
 ) -> Expanded:
     """Order the settings so that each beats those before it: stored ones, configs, then flags."""
     resumes = command == "fit" and known.ckpt_path
-    configs = [str(find_config(name)) for name in known.config]
-    if stored:
-        configs.insert(0, json.dumps(_restored(stored, command, bool(resumes), origin)))
     recipe = stored.model if stored else DEFAULT_RECIPE
-    if command == "fit" and not resumes and not known.config:
-        configs.insert(0, str(find_config(recipe)))
+    names = known.config or ([recipe] if command == "fit" and not resumes else [])
+    configs = [str(find_config(name)) for name in names]
+    if stored:
+        restored = _restored(stored, command, bool(resumes), origin)
+        if is_fine_tuning := command == "fit" and not resumes and names[0] == recipe:
+            restored["model"]["init_args"] = stored.settings | {
+                "lr": min(stored.settings["lr"], FINE_TUNING_LR)
+            }
+            restored |= FINE_TUNING
+        configs.insert(int(is_fine_tuning), json.dumps(restored))
 
     ours = {"ckpt_path": known.ckpt_path, "weights": origin if known.weights else None}
     for rivals in RIVALS:

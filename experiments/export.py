@@ -15,10 +15,13 @@ def run(args: list[str]) -> int:
     parser.add_argument(
         "--out", type=Path, required=True, help="a new file that ends in .safetensors or .onnx"
     )
+    parser.add_argument("--compact", action="store_true", help="round safetensors weights to 8 and 16 bits")
     options = parser.parse_args(args[1:])
     out: Path = options.out
     if out.suffix not in (".safetensors", ".onnx"):
         raise InputError(f"{out}: the ending chooses the format. End it in .safetensors or .onnx.")
+    if options.compact and out.suffix == ".onnx":
+        raise InputError(f"{out}: --compact is for weights files. Drop it, or end the name in .safetensors.")
     if out.exists():
         raise InputError(f"{out}: it exists, and may hold other weights. Delete it, or choose another name.")
 
@@ -32,7 +35,7 @@ def run(args: list[str]) -> int:
 
         content = onnx_file(stored)
     else:
-        content = weights_file(stored)
+        content = weights_file(stored, options.compact)
     partial = Path(f"{out}.partial")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

@@ -146,8 +146,10 @@ class NCGM(TableModule):
             yield [word.text for word in node_words(tables.annotated(index).words)]
 
     def batch_finisher(self) -> TrainingGroups:
-        settings = (self.hparams[name] for name in ("vary_tables", "train_words", "layout"))
-        return TrainingGroups(*settings, device=self.device)
+        settings = self.hparams
+        return TrainingGroups(
+            settings["vary_tables"], settings["train_words"], settings["layout"], self.device
+        )
 
     def losses(self, inputs: list[Graphs]) -> dict[str, Tensor]:
         totals: Any = Counter()

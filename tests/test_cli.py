@@ -97,7 +97,7 @@ def test_a_flag_beside_a_checkpoint_wins(trained, tmp_path):
     ("command", "flags", "cause"),
     [
         ("test", ["--model.size=s"], "--model.size is s"),
-        ("test", ["--config", "conrtf"], "--model.backbone is resnet18"),
+        ("test", ["--config", "conrtf-cpu"], "--model.backbone is resnet18"),
         ("test", ["--model.line_queries=[8,4]"], "differ in selection.line_projections"),
         ("test", ["--model.init", "imagenet"], "both name weights"),
         ("test", ["--model.threshold=2"], "between 0 and 1"),
@@ -148,6 +148,16 @@ def test_fine_tuning_prints_the_score_before_and_after(trained, tiny_config, tmp
     printed = capsys.readouterr()
     assert first != tuned and ("lowered the score" in printed.err) == (tuned < first)
     assert re.search(rf"Before.*After.*GriTS-Con\W+{first}\W+{tuned}", printed.out, re.DOTALL)
+
+
+@pytest.mark.parametrize("config", [[], ["--config", "conrtf"]])
+def test_fine_tuning_is_short_and_slow_and_keeps_the_weights_shape(config, trained, source, capsys):
+    flags = ["--weights", trained / "best.ckpt", "--data.source", source, "--print_config"]
+    with pytest.raises(SystemExit):
+        run_cli("fit", *config, *flags)
+    chosen = yaml.safe_load(capsys.readouterr().out)
+    assert (chosen["trainer"]["max_steps"], chosen["data"]["batch_size"]) == (2000, 8)
+    assert (chosen["model"]["init_args"]["lr"], chosen["model"]["init_args"]["size"]) == (4e-4, "n")
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

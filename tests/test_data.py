@@ -189,6 +189,13 @@ def ids(sources, split, **options):
     return listed
 
 
+def test_generated_tables_can_be_added_to_training_alone(source):
+    tables = TableDataModule(str(source), add_generated=30)
+    ids = tables.split("train").column("id").tolist()
+    assert len(ids) == 12 + 30 and ids[-1] == "generated_train_29"
+    assert (len(tables.split("val")), len(tables.split("test"))) == (3, 5)
+
+
 def test_a_low_data_subset_is_seeded_and_nested(source):
     few, more = (ids([source, "generated"], "train", train_tables=count) for count in (4, 9))
     assert len(set(few)) == 4 and set(few) < set(more)

@@ -29,6 +29,21 @@ def test_exported_weights_give_the_checkpoints_tables_and_name_no_path(trained, 
     assert run_cli("test", "--weights", out, *flags) == 0
 
 
+def test_compact_weights_are_a_third_of_the_size_and_within_their_rounding(trained, tmp_path):
+    full, compact = tmp_path / "full.safetensors", tmp_path / "compact.safetensors"
+    assert run_cli("export", trained / "best.ckpt", "--out", full) == 0
+    assert run_cli("export", trained / "best.ckpt", "--out", compact, "--compact") == 0
+    assert compact.stat().st_size < 0.4 * full.stat().st_size
+    exact, rounded = read_checkpoint(full), read_checkpoint(compact)
+    assert exact.weights.keys() == rounded.weights.keys() and exact.seen.equal(rounded.seen)
+    for name, value in exact.weights.items():
+        share = {0: 0, 1: 0, 4: 1 / 250}.get(value.ndim, 1 / 2000)
+        torch.testing.assert_close(
+            rounded.weights[name], value, rtol=0, atol=float(share * value.abs().max())
+        )
+    assert run_cli("export", full, "--out", tmp_path / "model.onnx", "--compact") == 1
+
+
 def test_export_replaces_nothing(trained, tmp_path, capsys):
     (out := tmp_path / "weights.safetensors").write_text("mine")
     assert run_cli("export", trained / "best.ckpt", "--out", out) == 1

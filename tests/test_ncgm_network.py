@@ -131,7 +131,7 @@ def test_the_losses_equal_their_formulas_over_all_pairs(samples, vectors):
         margin=0.2,
     )
     inputs = model.pipeline.inputs(samples[:1])
-    terms, graphs = model.losses(inputs), pad(inputs.graphs, False, CPU)
+    terms, graphs = model.losses(model.batch_finisher()(inputs, 0)), pad(inputs.graphs, False, CPU)
     inside = (graphs.places[0, :, 4] != Role.OUTSIDE).nonzero()[:, 0]
     encoded, count = model.network.encode(graphs), graphs.real.shape[1]
     logits = model.network.sampled_logits(encoded, torch.arange(count).expand(3, 1, count, -1))[2, 0][inside][
@@ -173,7 +173,7 @@ ABLATIONS = [
 def test_every_weight_of_every_ablation_learns(settings, samples, vectors):
     """DDP refuses a weight without a gradient."""
     model = module(vectors, **settings)
-    sum(model.losses(model.pipeline.inputs(samples[:2])).values()).backward()
+    sum(model.losses(model.batch_finisher()(model.pipeline.inputs(samples[:2]), 0)).values()).backward()
     idle = [
         name
         for name, weight in model.network.named_parameters()

@@ -13,9 +13,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from tsrlab.compact import narrowed, widened
 from tsrlab.errors import InputError
 
-KEY, VERSION = "tsrlab", 1
+KEY, VERSION, COMPACT_VERSION = "tsrlab", 1, 2
 SEEN = f"{KEY}.seen"
 SHIPPED = Path(__file__).parent / "trained"
 BASELINE, BASELINE_MARGIN = "tatr", 2  # Table Transformer, and the pixels around its published test crops
@@ -58,7 +59,7 @@ def read_checkpoint(origin: str | Path) -> Stored:
         ) from error
     if not isinstance(header, dict):
         raise InputError(f"{origin}: not a tsrlab checkpoint. Give one that `tsrlab fit` or `export` wrote.")
-    if header["version"] != VERSION:
+    if header["version"] not in (VERSION, COMPACT_VERSION):
         raise InputError(
             f"{origin}: checkpoint format version {header['version']} is unknown. Upgrade tsrlab."
         )
@@ -92,18 +93,19 @@ def _weights_file(path: Path) -> tuple[Any, dict[str, Tensor]]:
         if KEY not in (file.metadata() or {}):
             return None, {}
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
-        return json.loads(file.metadata()[KEY]) | {"seen": tensors.pop(SEEN)}, tensors
+        return json.loads(file.metadata()[KEY]) | {"seen": tensors.pop(SEEN)}, widened(tensors)
 
 
-def shareable_header(stored: Stored) -> str:
+def shareable_header(stored: Stored, version: int = VERSION) -> str:
     """The model and its settings as JSON, without those that name files on the machine that trained it."""
     anonymous = {
         name: value for name, value in (("init", "random"), ("vectors", None)) if name in stored.settings
     }
-    return json.dumps({"version": VERSION, "model": stored.model, "settings": stored.settings | anonymous})
+    return json.dumps({"version": version, "model": stored.model, "settings": stored.settings | anonymous})
 
 
-def weights_file(stored: Stored) -> bytes:
+def weights_file(stored: Stored, compact: bool = False) -> bytes:
     """A safetensors file that holds nothing of the run but the weights and the hashes of its tables."""
-    tensors = {name: value.contiguous() for name, value in stored.weights.items()}
-    return save(tensors | {SEEN: stored.seen}, {KEY: shareable_header(stored)})
+    weights, version = (narrowed(stored.weights), COMPACT_VERSION) if compact else (stored.weights, VERSION)
+    tensors = {name: value.contiguous() for name, value in weights.items()}
+    return save(tensors | {SEEN: stored.seen}, {KEY: shareable_header(stored, version)})
