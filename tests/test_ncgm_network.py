@@ -95,7 +95,7 @@ def test_edge_compression_equals_the_maximum_over_explicit_edges():
 
 @pytest.mark.parametrize("settings", [{}, OURS], ids=["paper", "ours"])
 def test_training_scores_its_sampled_pairs_as_inference_does(settings, samples, vectors):
-    model = module(vectors, **settings)
+    model = module(vectors, **settings | {"dropout": 0})
     graphs = pad(model.pipeline.inputs(samples[:2]).graphs, model.hparams["layout"], CPU)
     count = graphs.real.shape[1]
     sampled = model.network.sampled_logits(
