@@ -18,6 +18,7 @@ model:
 data:
   batch_size: 32
   max_device_batch: 32
+  group: false  # batch norm would learn from its batch-mates how many rows a table has
   splice: 0.6
 trainer:
   max_steps: 11000
