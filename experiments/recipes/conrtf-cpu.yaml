@@ -1,4 +1,4 @@
-# Our recipe for a few thousand tables: a size-N detector on Table Transformer's frozen ResNet-18.
+# Our recipe for an hour without a GPU: a size-N detector on Table Transformer's frozen ResNet-18.
 model:
   class_path: tsrlab.lightning_modules.ConRTF
   init_args:

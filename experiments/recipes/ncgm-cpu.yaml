@@ -1,4 +1,4 @@
-# Our recipe: NCGM with the additions that docs/ncgm.md describes.
+# Our recipe for an hour without a GPU: `ncgm`, smaller and shorter.
 model:
   class_path: tsrlab.lightning_modules.NCGM
   init_args:
