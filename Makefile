@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 DATA ?=
 ARGS ?=
-RECIPE ?= $(@:train-%=%)$(if $(DATA),,-cpu)
+RECIPE ?= $(@:train-%=%)
 STARTED := $(shell date +%Y%m%d-%H%M%S)
 OUT ?= runs/$(basename $(notdir $(RECIPE)))-$(STARTED)
 

@@ -31,7 +31,7 @@ from tsrlab.data_modules.sampler import TrainingDraws
 from tsrlab.data_modules.tables import Batches, TableDataModule
 from tsrlab.hardware import reuse_freed_memory
 
-SIZE, BATCH = (448, 640), 8  # those of the recipe `conrtf-cpu`
+SIZE, BATCH = (448, 640), 8  # those of the recipe `conrtf`
 ENDINGS = {"image": ".jpg", "labels": ".xml", "words": "_words.json"}
 
 
@@ -119,7 +119,7 @@ def prepare(options: argparse.Namespace) -> None:
 def start(options: argparse.Namespace) -> None:
     """From the command to the log line of its first optimiser step."""
     flags = [
-        "--config=conrtf-cpu",
+        "--config=conrtf",
         "--model.init=random",
         "--trainer.max_steps=2",
         "--trainer.log_every_n_steps=1",

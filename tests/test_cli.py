@@ -97,7 +97,7 @@ def test_a_flag_beside_a_checkpoint_wins(trained, tmp_path):
     ("command", "flags", "cause"),
     [
         ("test", ["--model.size=s"], "--model.size is s"),
-        ("test", ["--config", "conrtf-cpu"], "--model.backbone is resnet18"),
+        ("test", ["--config", "conrtf"], "--model.backbone is resnet18"),
         ("test", ["--model.line_queries=[8,4]"], "differ in selection.line_projections"),
         ("test", ["--model.init", "imagenet"], "both name weights"),
         ("test", ["--model.threshold=2"], "between 0 and 1"),

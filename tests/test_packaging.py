@@ -95,8 +95,8 @@ def test_make_train_conrtf_fits_and_then_tests(source, tmp_path):
     make = ["make", f"--old-file={venv}/.installed", f"VENV={venv}", "train-conrtf"]
     assert "GriTS-Con" in call(*make, f"DATA={source}", f"ARGS={small}", f"OUT={tmp_path}", cwd=ROOT)
     assert list((tmp_path / "test/pictures").glob("*.png"))
-    assert '"conrtf-cpu" --data.source generated' in call(*make, "--dry-run", cwd=ROOT)
-    assert '"ncgm-cpu" --data.source generated' in call(*make[:-1], "train-ncgm", "--dry-run", cwd=ROOT)
+    assert '"conrtf" --data.source generated' in call(*make, "--dry-run", cwd=ROOT)
+    assert '"ncgm" --data.source generated' in call(*make[:-1], "train-ncgm", "--dry-run", cwd=ROOT)
 
 
 def documented_commands():

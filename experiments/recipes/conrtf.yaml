@@ -1,25 +1,20 @@
-# Our recipe, behind the shipped weights: size T on Table Transformer's ResNet-18. It is meant for a GPU.
+# Our recipe for a few thousand tables: a size-N detector on Table Transformer's frozen ResNet-18.
 model:
   class_path: tsrlab.lightning_modules.ConRTF
   init_args:
-    size: t
+    backbone: resnet18
     init: microsoft/table-transformer-structure-recognition-v1.1-all
-    freeze: stem
-    image_size: [576, 576]
-    queries: 40
-    line_queries: [64, 24]
+    freeze: backbone
+    image_size: [448, 640]
+    queries: 30
+    line_queries: [48, 24]
+    denoising: 40
     threshold: 0.4
-    optimizer: soap
-    lr: 1.2e-3
-    backbone_lr: 0.2
-    weight_decay: 0.05
+    lr: 1.0e-3
     warmup_steps: 200
-    cooldown: 0.7
+    cooldown: 0.5
 data:
-  batch_size: 32
-  max_device_batch: 32
-  group: false  # batch norm would learn from its batch-mates how many rows a table has
-  splice: 0.6
+  batch_size: 8
 trainer:
-  max_steps: 11000
-  val_check_interval: 4000
+  max_steps: 4500
+  val_check_interval: 750

@@ -1,31 +1,28 @@
-# Our recipe, behind the shipped weights: NCGM with the additions in docs/ncgm.md. It is meant for a GPU.
+# Our recipe: NCGM with the additions that docs/ncgm.md describes.
 model:
   class_path: tsrlab.lightning_modules.NCGM
   init_args:
-    width: 96
     heads: 4
-    blocks: 4
-    pair_widths: [96, 48]
+    pair_widths: [64, 32]
     appearance: rulings
     relative_geometry: true
     layout: true
     separators: true
     phrases: true
     likeness: true
-    dropout: 0.1
-    pair_samples: 8
+    pair_samples: 5
     hard_pairs: true
     vary_tables: true
-    train_words: 110
+    train_words: 80
     optimizer: soap
-    lr: 1.5e-3
+    lr: 2.0e-3
     weight_decay: 0.1
     cooldown: 0.7
 data:
-  batch_size: 32
-  max_device_batch: 32
+  batch_size: 16
+  max_device_batch: 16
 trainer:
-  max_steps: 24000
-  val_check_interval: 8000
+  max_steps: 5000
+  val_check_interval: 1250
   precision: 32-true  # the matrices are too small to gain from bfloat16
   gradient_clip_val: 1.0

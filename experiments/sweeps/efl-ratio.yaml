@@ -2,7 +2,7 @@
 project: tsrlab
 name: efl-ratio
 program: tsrlab
-command: ["${env}", "${interpreter}", -m, "${program}", fit, --config, conrtf-cpu, "${args}"]
+command: ["${env}", "${interpreter}", -m, "${program}", fit, --config, conrtf, "${args}"]
 metric: {name: val/grits_con, goal: maximize}
 method: grid
 parameters:

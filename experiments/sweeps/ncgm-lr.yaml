@@ -2,7 +2,7 @@
 project: tsrlab
 name: ncgm-lr
 program: tsrlab
-command: ["${env}", "${interpreter}", -m, "${program}", fit, --config, ncgm-cpu, "${args}"]
+command: ["${env}", "${interpreter}", -m, "${program}", fit, --config, ncgm, "${args}"]
 metric: {name: val/grits_con, goal: maximize}
 method: random
 run_cap: 12
