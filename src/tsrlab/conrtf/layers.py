@@ -1,5 +1,6 @@
 """Small layers that the encoder and the decoder share."""
 
+from contextlib import nullcontext
 from itertools import pairwise
 
 import torch
@@ -10,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from tsrlab.conrtf.sizes import HEADS
 
 # Not cuDNN's, which is compiled anew for each number of denoising queries.
-KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class GroupedConv(nn.Conv2d):
@@ -94,6 +95,7 @@ class SelfAttention(nn.Module):
         )
         if self.training and tokens.is_cpu:  # there the backward pass is twice as fast in float32
             query, key, value = query.float(), key.float(), value.float()
-        with torch.autocast(tokens.device.type, enabled=False), sdpa_kernel(KERNELS):
+        kernels = sdpa_kernel(GPU_KERNELS) if tokens.is_cuda else nullcontext()
+        with torch.autocast(tokens.device.type, enabled=False), kernels:
             attended = F.scaled_dot_product_attention(query, key, value, attn_mask=visible)
         return self.output(attended.transpose(1, 2).flatten(2))
