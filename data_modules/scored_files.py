@@ -75,7 +75,7 @@ def table_id(name: object) -> str:
     return text.rpartition(".")[0] if text.lower().endswith(IMAGE_SUFFIXES) else text
 
 
-def find_truth(source: str, split: Split | Literal["all"]) -> Found:
+def find_truth(source: str, split: Split | Literal["all"], may_be_empty: bool = False) -> Found:
     if source != GENERATED and (not is_path(source) or _is_labelled(Path(source))):
         prepared, found = open_source(source, default_cache()), Found()
         for tables in map(prepared.tables, SPLITS if split == "all" else [split]):
@@ -87,7 +87,7 @@ def find_truth(source: str, split: Split | Literal["all"]) -> Found:
         found = find_tables(Path(source), CocoNames())
         if found.unreadable:
             raise InputError(found.unreadable[0])
-    if not found.entries:
+    if not (found.entries or may_be_empty):
         raise InputError(
             f"{source}: it holds no {split} tables. Give HTML, JSON or JSONL, or another --split."
         )

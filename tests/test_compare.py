@@ -12,7 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from helpers import read_split, run_cli, text_table
+from helpers import read_split, run_cli, text_table, write_source
 from tsrlab.metrics.differences import difference
 from tsrlab.metrics.report import write_scores
 from tsrlab.metrics.scores import NAMES, TableScore
@@ -161,6 +161,14 @@ def test_validated_checkpoints_are_grouped_by_how_they_were_trained(trained, com
     assert sum(int(row[2]) for row in found["By size"]) == 2 * 3
     assert "Edge errors" in found and "data:image/jpeg" in compare.page
     assert [row[1] for row in compare("moved/scores/first", "moved/scores/twin")["Scores"]] == ["1", "1"]
+
+
+def test_a_source_that_was_only_trained_on_does_not_hide_the_truth(trained, source, compare, tmp_path):
+    more = write_source(tmp_path / "more", train=2, val=0, test=0)
+    flags = [f"--data.source={path}" for path in (source, more)] + ["--pictures=0", "--trainer.logger=false"]
+    assert run_cli("validate", f"--ckpt_path={trained}/best.ckpt", *flags, f"--out={tmp_path}/a") == 0
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    assert sum(int(row[2]) for row in compare(tmp_path / "a", tmp_path / "b")["By size"]) == 2 * 3
 
 
 def test_scored_boxes_are_drawn_beside_the_truth_and_torch_stays_unloaded(source, tmp_path):

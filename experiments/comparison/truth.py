@@ -36,9 +36,9 @@ def read_truth(comparison: Comparison, given: list[str]) -> Truth:
             entries = _generated(split)
         elif (cache or ocr) and not is_url(source) and source in recorded:  # packed as it was for the run
             shards = open_source(source, Path(cache or default_cache()).expanduser(), ocr).folder
-            entries = find_truth(str(shards), split).entries
+            entries = find_truth(str(shards), split, may_be_empty=True).entries
         else:
-            entries = find_truth(source, split).entries
+            entries = find_truth(source, split, may_be_empty=True).entries  # it may only have been trained on
         truth |= {f"{id}@{number}" if id in truth else id: entry for id, entry in entries.items()}
     absent = [id for id in comparison.ids if id not in truth]
     if absent and given:
