@@ -179,7 +179,7 @@ def test_make_sweep_runs_real_agents_side_by_side_and_the_values_reach_both_rank
     seen = {
         run.name: [path.read_text() for path in run.glob("rank*")] for run in (tmp_path / "runs").iterdir()
     }
-    assert {name: set(said) for name, said in seen.items()} == {"run1": {"3 1"}, "run2": {"1 0"}}
+    assert {name: set(said) for name, said in seen.items()} == {"run1": {"3 1"}, "run0": {"1 0"}}
     assert sorted(map(len, seen.values())) == [1, 2]
 
     queries = [
