@@ -47,10 +47,10 @@ class TableCLI(LightningCLI):
 
     def __init__(self, expanded: Expanded) -> None:
         self.stored, self.label, self.subfolder = expanded.stored, expanded.label, expanded.subfolder
-        self.exit_status = 0
+        self.command, self.exit_status = expanded.args[0], 0
         super().__init__(
             TableModule,
-            DocumentDataModule if expanded.args[0] == "predict" else TableDataModule,
+            DocumentDataModule if self.command == "predict" else TableDataModule,
             save_config_callback=SaveRunConfig,
             trainer_defaults=TRAINER_DEFAULTS,
             seed_everything_default=0,
@@ -65,6 +65,8 @@ class TableCLI(LightningCLI):
         self, klass: type, subcommand: str, **kwargs: Any
     ) -> LightningArgumentParser:
         parser = self.init_parser(**kwargs)
+        if subcommand != self.command:  # its flags are slow to derive
+            return parser
         self._add_arguments(parser)
         fits = subcommand == "fit"
         parser.add_argument("--out", type=str | None, help="The folder to write to. Null makes one in runs/.")

@@ -1,17 +1,15 @@
 """The `tsrlab` command. It imports a subcommand's code only to run it, so that `--help` is instant."""
 
 import argparse
-import gc
 import io
 import logging
 import os
 import shlex
 import signal
 import sys
-from importlib import import_module
-from types import ModuleType
 
 from tsrlab.errors import InputError
+from tsrlab.experiments.quick_start import load
 
 COMMANDS = {
     "fit": ("cli", "train a model, fine-tune one, or resume a run"),
@@ -43,18 +41,6 @@ def _fit_arguments(flags: list[str]) -> list[str]:
     return args
 
 
-def _load(module: str) -> ModuleType:
-    """Importing torch and Lightning makes millions of lasting objects, which the collector need never scan."""
-    if module not in sys.modules:
-        gc.disable()
-        try:
-            import_module(module)
-        finally:
-            gc.freeze()
-            gc.enable()
-    return sys.modules[module]
-
-
 def main(args: list[str] | None = None) -> int:
     args = sys.argv[1:] if args is None else args
     parser = argparse.ArgumentParser("tsrlab", description="Table structure recognition.")
@@ -71,7 +57,7 @@ def main(args: list[str] | None = None) -> int:
     log.propagate = False
     try:
         args = _fit_arguments(args[1:]) if args[0] == "fit" else args
-        return _load(f"tsrlab.experiments.{module}").run(args)
+        return load(f"tsrlab.experiments.{module}", uses_lightning=module == "cli").run(args)
     except (InputError, FloatingPointError) as error:
         log.error("tsrlab: error: %s", error)
         return 1

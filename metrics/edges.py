@@ -1,8 +1,8 @@
 """How far the edges of detected rows and columns lie from the true ones, in pixels."""
 
 import numpy as np
+import scipy  # loads its parts on first use
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from tsrlab.metrics.grits import box_similarity
 from tsrlab.sample import Label, Objects
@@ -32,7 +32,7 @@ def tally_edges(pred: Objects, target: Objects, threshold: float) -> NDArray[np.
         true = target.boxes[target.labels == label]
         iou = box_similarity(true, found, False)
         iou[iou < MIN_IOU] = 0
-        true_order, found_order = linear_sum_assignment(iou, maximize=True)
+        true_order, found_order = scipy.optimize.linear_sum_assignment(iou, maximize=True)
         errors = np.abs(true[true_order] - found[found_order])[iou[true_order, found_order] > 0]
         sums = errors[:, defining].mean(1).sum(), errors[:, ~defining].mean(1).sum()
         totals[int(label == Label.COLUMN)] += (*sums, len(errors), len(true))

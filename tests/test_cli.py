@@ -260,6 +260,15 @@ def test_lightning_can_load_the_checkpoint_too(trained, tmp_path):
     torch.testing.assert_close(model.average.state_dict(), read_checkpoint(trained / "best.ckpt").weights)
 
 
+START_CLI = "from tsrlab.experiments.quick_start import load; load('tsrlab.experiments.cli', True)"
+
+
+def test_a_callback_of_the_user_still_finds_all_of_torchmetrics():
+    code = "from torchmetrics import MeanMetric, Metric; import lightning.pytorch.core.module as lightning"
+    check = "assert issubclass(MeanMetric, Metric) and lightning.Metric is Metric"
+    subprocess.run([sys.executable, "-c", f"{START_CLI}; {code}; {check}"], check=True)
+
+
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
@@ -267,6 +276,7 @@ def test_lightning_can_load_the_checkpoint_too(trained, tmp_path):
         ("from tsrlab.metrics import grits_con, teds, adjacency_f1", "torch"),
         ("import tsrlab.experiments.main", "torch"),
         ("from tsrlab import Recognizer", "lightning"),
+        (f"{START_CLI}; import tsrlab.lightning_modules.ncgm", "torchvision"),
     ],
 )
 def test_light_imports_stay_light(code, absent):
