@@ -48,6 +48,7 @@ class ConRTF(TableModule):
         warmup_steps: At most a tenth of the run.
         cooldown: The last part of the run, over which the rate falls to zero.
         ema_decay: The most that the weight average keeps per step. 0 evaluates the raw weights.
+        int8: On an x86 CPU, run the blocks of a ResNet-18 or 34 in 8-bit integers; in training only if frozen.
     """
 
     name = "conrtf"
@@ -75,6 +76,7 @@ class ConRTF(TableModule):
         warmup_steps: int = 500,
         cooldown: float = 0.0,
         ema_decay: float = 0.9999,
+        int8: bool = False,
     ) -> None:
         if queries < 1 or min(denoising, backbone_lr) < 0:
             raise InputError("queries must be 1 or more, and denoising and backbone_lr 0 or more.")

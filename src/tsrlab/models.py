@@ -15,7 +15,8 @@ def _conrtf(settings: Settings) -> tuple[nn.Module, TablePipeline]:
     from tsrlab.conrtf.network import DFine
     from tsrlab.conrtf.pipeline import Pipeline
 
-    network = DFine(*(settings[name] for name in ("size", "backbone", "queries", "freeze", "line_queries")))
+    design = {name: settings[name] for name in ("size", "backbone", "queries", "freeze", "line_queries")}
+    network = DFine(**design, int8=settings.get("int8", False))  # not every checkpoint names it
     return network, Pipeline(tuple(settings["image_size"]), settings["threshold"])
 
 

@@ -1,5 +1,6 @@
 """A timm backbone with its pixel scaling and its frozen parts."""
 
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import timm
@@ -9,6 +10,7 @@ from timm.models.hgnet import LearnableAffineBlock, StemV2
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from tsrlab.conrtf.folding import folded
 from tsrlab.conrtf.layers import GroupedConv
 from tsrlab.errors import InputError
 
@@ -21,7 +23,7 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, name: str, strides: tuple[int, ...], freeze: Freeze) -> None:
+    def __init__(self, name: str, strides: tuple[int, ...], freeze: Freeze, int8: bool = False) -> None:
         super().__init__()
         if not timm.is_model(name) or ":" in name:
             raise InputError(f"Backbone {name!r} is not a timm model. Choose one from timm.list_models().")
@@ -31,7 +33,7 @@ class Backbone(nn.Module):
             raise InputError(f"Backbone {name!r} does not end in strides {strides}. Choose one that does.")
         self.body, self.name = body, name
         self.channels: list[int] = body.feature_info.channels()
-        self.freeze = freeze
+        self.freeze, self.int8 = freeze, int8
         # Saved with the weights, which are only right for the scaling that they were trained on.
         self.register_buffer("mean", torch.zeros(3))
         self.register_buffer("std", torch.ones(3))
@@ -53,17 +55,27 @@ class Backbone(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
+        vars(self).pop("frozen_body", None)  # other weights may have been loaded
         if self.freeze != "nothing":
             for norm in self._norms():
                 norm.eval()
         return self
+
+    @cached_property
+    def frozen_body(self) -> nn.Module:
+        """It is no submodule, so it stays out of checkpoints."""
+        return folded(self.body, int8=True)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """Pixels [B, 3, H, W] in 0..255 -> one map [B, C, H / stride, W / stride] per level."""
         scale = 1 / (255 * self.std)
         shift = -self.mean / self.std
         scaled = torch.addcmul(shift[:, None, None], pixels.float(), scale[:, None, None])
-        return self.body(scaled.contiguous(memory_format=torch.channels_last))
+        scaled = scaled.contiguous(memory_format=torch.channels_last)
+        if self.training and self.int8 and self.freeze == "backbone" and scaled.is_cpu:
+            # One image's maps fit the processor's cache.
+            return [torch.cat(level) for level in zip(*map(self.frozen_body, scaled.split(1)), strict=True)]
+        return self.body(scaled)
 
 
 class _DFineStem(StemV2):

@@ -1,6 +1,5 @@
 """D-FINE: backbone, hybrid encoder, query selection and decoder."""
 
-from copy import deepcopy
 from typing import NamedTuple, Self
 
 import torch
@@ -10,7 +9,7 @@ from tsrlab.conrtf.backbone import Backbone, Freeze
 from tsrlab.conrtf.decoder import Decoder, Predictions
 from tsrlab.conrtf.denoising import NoisyQueries
 from tsrlab.conrtf.encoder import HybridEncoder
-from tsrlab.conrtf.folding import fold
+from tsrlab.conrtf.folding import folded
 from tsrlab.conrtf.selection import QuerySelection
 from tsrlab.conrtf.sizes import SIZES, SizeName
 from tsrlab.sample import Label
@@ -31,11 +30,12 @@ class DFine(nn.Module):
         queries: int = 300,
         freeze: Freeze = "nothing",
         line_queries: tuple[int, int] = (0, 0),
+        int8: bool = False,
     ) -> None:
         super().__init__()
         shape, classes = SIZES[size], len(Label)
         self.queries = queries
-        self.backbone = Backbone(backbone or shape.backbone, shape.strides, freeze)
+        self.backbone = Backbone(backbone or shape.backbone, shape.strides, freeze, int8)
         self.encoder = HybridEncoder(self.backbone.channels, shape)
         self.selection = QuerySelection(shape.decoder_width, classes, line_queries)
         self.label_embedding = nn.Embedding(classes + 1, shape.decoder_width, padding_idx=classes)
@@ -44,9 +44,7 @@ class DFine(nn.Module):
 
     def folded(self) -> Self:
         """A faster copy that cannot be trained. Make it on the device and under the autocast that it will run in."""
-        copy = deepcopy(self).eval().requires_grad_(False)
-        fold(copy)
-        return copy
+        return folded(self, self.backbone.int8)
 
     def forward(self, pixels: Tensor, noisy: NoisyQueries | None = None) -> Outputs:
         """pixels: [B, 3, H, W] in 0..255, of any size."""
