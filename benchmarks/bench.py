@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,8 +29,8 @@ from tsrlab.conrtf.network import DFine
 from tsrlab.data_modules import TableDataModule
 from tsrlab.data_modules.mixing import Mixed
 from tsrlab.hardware import has_fast_bfloat16
-from tsrlab.models import for_inference
-from tsrlab.weights import BASELINE_MARGIN, short_names
+from tsrlab.models import build, for_inference
+from tsrlab.weights import BASELINE_MARGIN, read_checkpoint, short_names
 from tsrlab.words import word_records
 
 ROOT = Path(__file__).parents[1]
@@ -98,6 +98,15 @@ def large_tables(split: Mixed) -> list[int]:
     return ((LARGE_WORDS[0] <= counts) & (counts <= LARGE_WORDS[1])).nonzero()[0].tolist()
 
 
+def recognizers(origins: Sequence[str]) -> Iterator[tuple[str, Recognizer]]:
+    for name, origin in zip(short_names(origins), origins, strict=True):
+        yield name, Recognizer.load(origin, "cpu")
+        if (stored := read_checkpoint(origin)).settings.get("int8"):
+            network, pipeline = build(stored.model, stored.settings | {"int8": False})
+            network.load_state_dict(stored.weights)
+            yield f"{name} without int8", Recognizer(network, pipeline, "cpu")
+
+
 def tables(options: argparse.Namespace) -> None:
     """Ours from images and their words to HTML, against Table Transformer's network alone."""
     pipeline, split = tatr.Pipeline(BASELINE_MARGIN), TableDataModule(options.source).split("test")
@@ -117,10 +126,8 @@ def tables(options: argparse.Namespace) -> None:
         )
         return [table.to_html() for table in found]
 
-    contenders = {
-        name: partial(to_html, Recognizer.load(origin, "cpu"))
-        for name, origin in zip(short_names(options.weights), options.weights, strict=True)
-    } | in_precisions(
+    contenders = {name: partial(to_html, recognize) for name, recognize in recognizers(options.weights)}
+    contenders |= in_precisions(
         "TATR", tatr.pretrained_network(), lambda network, case: list(map(network, case.pixels))
     )
     count = min(options.tables + 1, len(split))
@@ -214,7 +221,7 @@ def step(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--source", required=True, help="labelled tables with words")
-    parser.add_argument("--weights", nargs="+", default=["ncgm"])
+    parser.add_argument("--weights", nargs="+", default=["ncgm", "conrtf"])
     parser.add_argument("--tables", type=int, default=40, help="the most tables per line")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()

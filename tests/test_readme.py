@@ -36,8 +36,9 @@ def test_the_first_screen_turns_a_pdf_into_the_csv_that_it_shows(checkout):
     assert names["table"].to_csv().splitlines() == block("csv").splitlines()
 
 
-def test_the_shipped_weights_read_the_example_without_the_detector():
-    table = Recognizer.load("ncgm")(ROOT / "docs/example.pdf", page=1, box=(88, 189, 507, 352))
+@pytest.mark.parametrize("weights", ["ncgm", "conrtf"])
+def test_the_shipped_weights_read_the_example_without_the_detector(weights):
+    table = Recognizer.load(weights)(ROOT / "docs/example.pdf", page=1, box=(88, 189, 507, 352))
     assert table.to_csv().splitlines() == block("csv").splitlines()
 
 

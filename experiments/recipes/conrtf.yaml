@@ -5,16 +5,21 @@ model:
     backbone: resnet18
     init: microsoft/table-transformer-structure-recognition-v1.1-all
     freeze: backbone
-    image_size: [448, 640]
+    int8: true
+    image_size: [448, 512]
     queries: 30
     line_queries: [48, 24]
     denoising: 40
     threshold: 0.4
-    lr: 1.0e-3
-    warmup_steps: 200
-    cooldown: 0.5
+    optimizer: soap
+    lr: 1.2e-3
+    weight_decay: 0.03
+    warmup_steps: 150
+    cooldown: 0.7
 data:
   batch_size: 8
+  group: false  # batch norm would learn from its batch-mates how many rows a table has
+  splice: 0.3
 trainer:
-  max_steps: 4500
-  val_check_interval: 750
+  max_steps: 3200
+  val_check_interval: 800
