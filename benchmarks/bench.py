@@ -37,6 +37,7 @@ ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
 LARGE_WORDS = (500, 1000)
 BATCH = 8
+PREDICT_RUNS = 3  # start-up, which is most of its time, varies much
 PARTS = ("tables", "memory", "forward", "commands", "step")
 EXAMPLE = ROOT / "docs/example.pdf"
 ON_CPU = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
@@ -179,7 +180,7 @@ def save_tables(split: Mixed, indices: Iterable[int], folder: Path) -> list[Path
 
 
 def commands(options: argparse.Namespace) -> None:
-    """Each in a new process, once."""
+    """Each in a new process."""
     split = TableDataModule(options.source).split("test")
     source = f"--data.source={options.source}"
     with tempfile.TemporaryDirectory() as name:
@@ -192,7 +193,7 @@ def commands(options: argparse.Namespace) -> None:
             inputs = {"one image": images[0], f"{len(images)} images": images[0].parent, "a PDF": EXAMPLE}
             for title, path in inputs.items():
                 flags = f"--data.source={path}", f"--out={out / title}"
-                time_command(f"`predict`, {title}", model, "predict", weights, *flags)
+                time_command(f"`predict`, {title}", model, "predict", weights, *flags, runs=PREDICT_RUNS)
             quiet = weights, source, "--trainer.logger=false"
             time_command(f"`test`, {len(split)} tables", model, "test", *quiet, f"--out={out}")
             time_command("`score`, the same", model, "score", str(out / "predictions.jsonl"), options.source)
@@ -205,12 +206,15 @@ def commands(options: argparse.Namespace) -> None:
             )
 
 
-def time_command(job: str, model: str, *args: str) -> None:
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", "tsrlab", *args], env=ON_CPU, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{job} failed:\n{done.stderr}")
-    print(f"| {job} | {model} | {time.perf_counter() - start:.2f} s | |", flush=True)
+def time_command(job: str, model: str, *args: str, runs: int = 1) -> None:
+    command, seconds = [sys.executable, "-m", "tsrlab", *args], []
+    for _ in range(runs):
+        start = time.perf_counter()
+        done = subprocess.run(command, env=ON_CPU, capture_output=True, text=True)
+        seconds.append(time.perf_counter() - start)
+        if done.returncode:
+            sys.exit(f"{job} failed:\n{done.stderr}")
+    print(f"| {job} | {model} | {statistics.median(seconds):.2f} s | |", flush=True)
 
 
 def step(options: argparse.Namespace) -> None:
